@@ -1,0 +1,1 @@
+"""Speed and accuracy targets, each printed beside its peer."""

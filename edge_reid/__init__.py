@@ -1,0 +1,1 @@
+"""Recognise individual objects from one photograph."""

@@ -1,0 +1,1 @@
+"""The SQLite gallery: enrol, match, maintain."""

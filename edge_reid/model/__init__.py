@@ -1,0 +1,1 @@
+"""The model file, its runtimes, and the way from a photo to its codes."""

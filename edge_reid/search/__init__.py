@@ -1,0 +1,1 @@
+"""Hamming kernels, the index, verification and the decision."""

@@ -1,0 +1,1 @@
+"""Nets, losses and the training loop."""
