@@ -1,0 +1,140 @@
+"""Turn a torch net into the bytes of an ONNX or TFLite file."""
+
+import copy
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, get_args
+
+import numpy as np
+import torch
+
+from edge_reid.errors import ExportError, MissingExtraError
+from edge_reid.model.runtime import Precision, Target, seal
+from edge_reid.model.tflite import muted_stderr
+
+# With `signs`, int8 outputs saturate at this many times their root mean square. Outputs beyond it
+# are sure bits anyway, and the finer steps leave only about 0.5% of outputs at exactly zero.
+SIGN_RANGE = 1.5
+# Rows per forward pass, which bounds the memory that a convolutional net takes.
+_CHUNK = 64
+
+
+def convert(
+    net: torch.nn.Module,
+    samples: np.ndarray,
+    target: Target,
+    precision: Precision,
+    batch: int = 1,
+    *,
+    signs: bool = False,
+) -> bytes:
+    """Export `net` as it computes in eval mode, with float32 input and output.
+
+    `samples`, float32[n, ...], gives the input's shape and calibrates int8. `batch` is the fixed
+    batch size of a TFLite net; an ONNX net takes any. `signs` says that the outputs become bits,
+    so that int8 may clip large ones to resolve those near zero.
+
+    The process's stdout and stderr are muted meanwhile.
+    """
+    for name, value, kind in (("target", target, Target), ("precision", precision, Precision)):
+        if value not in get_args(kind):
+            raise ExportError(f"unknown {name} {value!r}: choose from {', '.join(get_args(kind))}")
+    if batch < 1:
+        raise ExportError(f"the batch size must be at least 1, not {batch}")
+    samples = np.array(samples, np.float32, order="C")
+    if samples.ndim < 2 or samples.size == 0 or not np.isfinite(samples).all():
+        raise ExportError("the calibration samples must be one or more rows of finite numbers")
+
+    try:
+        # Searching for an einsum's best order would fix the batch size.
+        with _silenced(), torch.backends.opt_einsum.flags(enabled=False):
+            net = copy.deepcopy(net).cpu().float().eval()
+            if not all(values.isfinite().all() for values in net.state_dict().values()):
+                raise ValueError("its weights are not all finite, so training has diverged")
+            limit = _sign_limit(net, samples) if signs and precision == "int8" else None
+            if precision == "int8" and samples.ndim == 4:
+                _pair_columns(net, samples)
+            # The converters take seconds to import, so only the one in use is.
+            if target == "onnx":
+                from edge_reid.export.onnx import to_onnx
+
+                return seal(to_onnx(net, samples, precision, limit))
+            from edge_reid.export.tflite import to_tflite
+
+            return seal(to_tflite(net, samples, precision, batch, limit))
+    except ImportError as error:
+        raise MissingExtraError(f"Export to {target}", "train") from error
+    except Exception as error:  # the converters' errors share no narrower base
+        raise ExportError(
+            f"cannot convert the net to {precision} {target}: {_root_cause(error)}"
+        ) from error
+
+
+def _sign_limit(net: torch.nn.Module, samples: np.ndarray) -> float:
+    with torch.no_grad():
+        outputs = torch.cat([net(rows) for rows in torch.from_numpy(samples).split(_CHUNK)])
+    return SIGN_RANGE * float(outputs.double().square().mean().sqrt())
+
+
+def _pair_columns(net: torch.nn.Module, samples: np.ndarray) -> None:
+    """Recast each 5×5 stride-2 convolution of two channels as an equal 5×3 one of four.
+
+    Integer kernels read channels in fours, so with two this layer costs more than all the others.
+    Those kernels store channels last, where two neighbouring pixels already are four channels.
+    """
+    suitable = []
+
+    def note(conv: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+        form = (conv.weight.shape[1:], conv.stride, conv.padding, conv.dilation, conv.groups)
+        plain = form == ((2, 5, 5), (2, 2), (2, 2), (1, 1), 1) and conv.padding_mode == "zeros"
+        if plain and inputs[0].shape[-1] % 2 == 0 and conv not in suitable:
+            suitable.append(conv)
+
+    convs = [module for module in net.modules() if type(module) is torch.nn.Conv2d]
+    hooks = [conv.register_forward_pre_hook(note) for conv in convs]
+    with torch.no_grad():
+        net(torch.from_numpy(samples[:1]))
+    for hook in hooks:
+        hook.remove()
+    for conv in suitable:
+        weight = _paired(torch.nn.functional.pad(conv.weight.detach(), (0, 1)))
+        conv.weight = torch.nn.Parameter(weight.contiguous())
+        conv.stride, conv.padding = (2, 1), (2, 1)
+        conv.register_forward_pre_hook(lambda _, inputs: _paired(inputs[0]))
+
+
+def _paired(maps: torch.Tensor) -> torch.Tensor:
+    """[n, c, h, w] -> [n, 2c, h, w/2], written so that converters cancel the second transpose."""
+    _, channels, height, width = maps.shape
+    pairs = maps.permute(0, 2, 3, 1).reshape(-1, height, width // 2, 2 * channels)
+    return pairs.permute(0, 3, 1, 2)
+
+
+def _root_cause(error: BaseException) -> str:
+    """The converters wrap the line that matters in pages of advice."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """The converters talk through print, warnings, logging and native code alike."""
+    disabled = logging.root.manager.disable
+    handlers = logging.root.handlers[:]
+    logging.disable(logging.CRITICAL)
+    try:
+        with (
+            muted_stderr(),
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+            warnings.catch_warnings(),
+        ):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(disabled)
+        logging.root.handlers[:] = handlers  # one added meanwhile would write to the muted stream

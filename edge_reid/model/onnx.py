@@ -1,0 +1,42 @@
+"""Run a net in onnxruntime."""
+
+import numpy as np
+
+from edge_reid.errors import ModelError
+
+# A tensor can name another file only under this key. Looking for it needs no ONNX parser, and
+# exported nets number their tensors, so that no name contains it.
+_EXTERNAL_FILE_KEY = b"location"
+_LOG_FATAL_ONLY = 4  # errors arrive as exceptions too
+
+
+class OnnxNet:
+    """One session, which any number of threads may share."""
+
+    def __init__(self, blob: bytes) -> None:
+        if _EXTERNAL_FILE_KEY in blob:
+            raise ModelError("the onnx net refers to external files, which is not allowed")
+
+        import onnxruntime  # here, so that a TFLite model does not pay for it
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # with one thread there is no pool to spin
+        options.inter_op_num_threads = 1
+        options.log_severity_level = _LOG_FATAL_ONLY
+        options.enable_cpu_mem_arena = False  # an arena keeps the largest batch's memory for good
+        options.enable_mem_pattern = False  # it would keep a plan for every batch size
+        options.add_session_config_entry("session.load_model_format", "ONNX")
+        self._session = onnxruntime.InferenceSession(
+            blob, options, providers=["CPUExecutionProvider"], enable_fallback=0
+        )
+        (source,), (result,) = self._session.get_inputs(), self._session.get_outputs()
+        if not source.type == result.type == "tensor(float)":
+            raise ModelError("the onnx net must take and give float32")
+        self._input_name = source.name
+        self._output_names = [result.name]
+        self.input_shape = tuple(int(size) for size in source.shape[1:])
+        self.output_shape = tuple(int(size) for size in result.shape[1:])
+
+    def run(self, rows: np.ndarray) -> np.ndarray:
+        """float32[n, *input_shape] -> float32[n, *output_shape]."""
+        return self._session.run(self._output_names, {self._input_name: rows})[0]
