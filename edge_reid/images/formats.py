@@ -38,7 +38,7 @@ def decode(data: bytes) -> np.ndarray:
     if kind is None:
         raise PhotoError("not a JPEG, PNG, BMP, TIFF or WebP image")
     try:
-        image = _open(kind, data)
+        image = open_header(kind, data)
         sizes.check_size(*image.size)
         if kind in ("Tiff", "Bmp"):
             return _decode_with_opencv(data)
@@ -64,19 +64,12 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 def jpeg_orientation(data: bytes) -> int:
     if data.find(b"Exif\0\0", 0, EXIF_REACH) >= 0:
         with suppress(Exception):  # the pixels are sound, whatever the metadata is
-            return _orientation(_open("Jpeg", data))
+            return _orientation(open_header("Jpeg", data))
     return 1
 
 
-def jpeg_scan_start(data: bytes) -> int:
-    """Where the pixel data begins: past the header, and any thumbnail in it."""
-    with suppress(Exception):
-        return _open("Jpeg", data).fp.tell()
-    return 0
-
-
-def _open(kind: str, data: bytes) -> Any:
-    """Read a header. Unlike Image.open, this loads one plugin and leaves size limits to us."""
+def open_header(kind: str, data: bytes) -> Any:
+    """A Pillow image, not yet decoded. Unlike Image.open, it leaves size limits to us."""
     # Odd metadata makes the plugins warn. catch_warnings would not be safe among threads.
     warnings.filterwarnings("ignore", module=r"PIL\.\w+ImagePlugin")
     plugin = importlib.import_module(f"PIL.{kind}ImagePlugin")
@@ -111,7 +104,7 @@ def _decode_with_pillow(image: Any) -> np.ndarray:
 
 
 def _decode_png(image: Any, data: bytes) -> np.ndarray:
-    _open("Png", data).verify()  # decoding alone skips the checksums
+    open_header("Png", data).verify()  # decoding alone skips the checksums
     layout = image.tile[0][3]
     pixels = _decode_with_pillow(image)
     # Of 16-bit colour Pillow keeps the high bytes, which for 10-bit data are nearly black.
@@ -126,7 +119,7 @@ def _decode_png(image: Any, data: bytes) -> np.ndarray:
 
 
 def _unpack_png(data: bytes, layout: str) -> np.ndarray:
-    image = _open("Png", data)
+    image = open_header("Png", data)
     tile = image.tile[0]
     # Tiles are named tuples since Pillow 11.
     image.tile = [tile._replace(args=layout) if hasattr(tile, "args") else (*tile[:3], layout)]

@@ -11,6 +11,7 @@ from edge_reid.images.resampling import box_reduce
 
 SIGNATURE = b"\xff\xd8\xff"
 END_MARKER = b"\xff\xd9"
+ENDS_EARLY = "the JPEG is truncated or damaged: its data ends early"
 MAX_DECODER_REDUCTION = 8
 MAX_STRAY_BYTES = 8  # webcams leave a few before a marker; damage leaves whole blocks
 FILLER = bytes(range(1, 255))  # anything that holds no marker
@@ -19,14 +20,12 @@ FILLER = bytes(range(1, 255))  # anything that holds no marker
 def decode(data: bytes) -> np.ndarray:
     """Upright BGR uint8[H, W, 3], reduced by `sizes.reduction`."""
     try:
-        height, width, _, _ = simplejpeg.decode_jpeg_header(data, strict=False)
-        sizes.check_size(width, height)
-        factor = sizes.reduction(width, height)
-        step = min(factor, MAX_DECODER_REDUCTION)
-        pixels = _decode_whole(data, -(-width // step), -(-height // step))
-    except (ValueError, KeyError) as error:
-        raise _damaged(error) from error
-    pixels = box_reduce(pixels[: height // step, : width // step], factor // step)
+        pixels, width, height = _decode_strictly(data)
+    except (ValueError, KeyError) as warning:
+        pixels, width, height = _decode_despite(warning, data)
+    step = _decoder_reduction(width, height)
+    whole_blocks = pixels[: height // step, : width // step]
+    pixels = box_reduce(whole_blocks, sizes.reduction(width, height) // step)
     return formats.upright(pixels, formats.jpeg_orientation(data))
 
 
@@ -38,34 +37,52 @@ def decode_grey(jpeg: bytes) -> np.ndarray:
         raise _damaged(error) from error
 
 
-def _decode_whole(data: bytes, width: int, height: int) -> np.ndarray:
-    def run(data: bytes, strict: bool) -> np.ndarray:
-        return simplejpeg.decode_jpeg(
-            data, "BGR", min_width=width, min_height=height, strict=strict
-        )
+def _decoder_reduction(width: int, height: int) -> int:
+    sizes.check_size(width, height)
+    return min(sizes.reduction(width, height), MAX_DECODER_REDUCTION)
 
+
+def _decode_strictly(data: bytes) -> tuple[np.ndarray, int, int]:
+    """Reduced pixels, and the full width and height."""
+    height, width, _, _ = simplejpeg.decode_jpeg_header(data)
+    step = _decoder_reduction(width, height)
+    pixels = simplejpeg.decode_jpeg(
+        data, "BGR", min_width=-(-width // step), min_height=-(-height // step)
+    )
+    return pixels, width, height
+
+
+def _decode_despite(warning: Exception, data: bytes) -> tuple[np.ndarray, int, int]:
+    """As `_decode_strictly`, through the lenient Pillow, if the photo is whole after all."""
     try:
-        return run(data, strict=True)
-    except ValueError as warning:
-        end = data.find(END_MARKER, formats.jpeg_scan_start(data))
+        image = formats.open_header("Jpeg", data)
+        width, height = image.size
+        step = _decoder_reduction(width, height)
+        end = data.find(END_MARKER, image.fp.tell())  # past the header's thumbnail
         if end < 0:
-            raise ValueError("premature end") from warning
+            raise PhotoError(ENDS_EARLY)
         if not _is_harmless(str(warning), data, end):
-            raise
+            raise _damaged(warning)
         # libjpeg reports only its first warning, so a harmless one can hide a cut. A whole photo
         # never reads past its own data, so filler there changes nothing.
-        pixels = run(data, strict=False)
-        if not np.array_equal(pixels, run(data[:end] + FILLER + END_MARKER, strict=False)):
-            raise ValueError("premature end") from warning
-        return pixels
+        filled = formats.open_header("Jpeg", data[:end] + FILLER + END_MARKER)
+        for version in (image, filled):
+            version.draft(None, (width // step, height // step))
+        if image.tobytes() != filled.tobytes():
+            raise PhotoError(ENDS_EARLY)
+        return np.asarray(image.convert("RGB"))[..., ::-1].copy(), width, height
+    except PhotoError:
+        raise
+    except Exception as error:  # on damaged files, Pillow raises nearly every built-in type
+        raise _damaged(warning) from error
 
 
 def _is_harmless(warning: str, data: bytes, end: int) -> bool:
     """Whether libjpeg's warning is a known habit of cameras, which leaves the pixels intact."""
     try:
         simplejpeg.decode_jpeg_header(data)
-    except ValueError:
-        return True  # about the header, which was readable all the same
+    except (ValueError, KeyError):
+        return True  # about the header, which Pillow could read all the same
     if stray := re.search(r"(\d+) extraneous bytes", warning):
         padding = end - len(data[:end].rstrip(b"\0"))
         return abs(int(stray[1]) - padding) <= MAX_STRAY_BYTES
@@ -74,6 +91,6 @@ def _is_harmless(warning: str, data: bytes, end: int) -> bool:
 
 def _damaged(error: Exception) -> PhotoError:
     if "premature end" in str(error).lower():
-        return PhotoError("the JPEG is truncated or damaged: its data ends early")
+        return PhotoError(ENDS_EARLY)
     cause = " ".join(str(error).split()).rpartition("(): ")[2]
     return PhotoError(f"the JPEG is damaged or of an unsupported kind ({cause})")

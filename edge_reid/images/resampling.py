@@ -9,6 +9,8 @@ from edge_reid.jit import kernel
 
 # Weights sum to 2**8, so that sums fit 16-bit vector lanes and every CPU gives the same result.
 WEIGHT_BITS = 8
+# Rows round exact halves up and columns round them down, so that shrinking does not brighten.
+HALF = 2**WEIGHT_BITS // 2
 
 
 def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -20,10 +22,10 @@ def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
         raise ValueError(f"cannot resize {pixels.dtype}{list(pixels.shape)} to {width}x{height}")
     pixels = np.ascontiguousarray(pixels)
     if height < pixels.shape[0]:
-        pixels = _shrink_rows(pixels, height)
+        pixels = _shrink_rows(pixels, height, HALF)
     if width < pixels.shape[1]:
         # Blending whole rows vectorises so well that it pays for two transposes.
-        pixels = cv2.transpose(_shrink_rows(cv2.transpose(pixels), width))
+        pixels = cv2.transpose(_shrink_rows(cv2.transpose(pixels), width, HALF - 1))
     if pixels.shape[:2] != (height, width):
         pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_CUBIC)
     return pixels
@@ -31,18 +33,20 @@ def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
 
 def box_reduce(pixels: np.ndarray, factor: int) -> np.ndarray:
     """The mean of each whole `factor` × `factor` block."""
-    height, width = pixels.shape[0] // factor, pixels.shape[1] // factor
     if factor == 1:
         return pixels
+    height, width = pixels.shape[0] // factor, pixels.shape[1] // factor
     # Only rows are cropped first: cropping columns would cost a copy of the large photo.
     rows = resize(pixels[: height * factor], pixels.shape[1], height)
     return resize(rows[:, : width * factor], width, height)
 
 
-def _shrink_rows(pixels: np.ndarray, count: int) -> np.ndarray:
+def _shrink_rows(pixels: np.ndarray, count: int, rounding: int) -> np.ndarray:
     shrunk = np.empty((count, *pixels.shape[1:]), np.uint8)
     first, weights = _area_weights(len(pixels), count)
-    _blend_rows(pixels.reshape(len(pixels), -1), first, weights, shrunk.reshape(count, -1))
+    _blend_rows(
+        pixels.reshape(len(pixels), -1), first, weights, rounding, shrunk.reshape(count, -1)
+    )
     return shrunk
 
 
@@ -58,11 +62,13 @@ def _area_weights(old: int, new: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _blend_rows(rows: np.ndarray, first: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+def _blend_rows(
+    rows: np.ndarray, first: np.ndarray, weights: np.ndarray, rounding: int, out: np.ndarray
+) -> None:
     length = rows.shape[1]
     total = np.empty(length, np.uint16)
     for index in range(len(out)):
-        total[:] = 1 << (WEIGHT_BITS - 1)
+        total[:] = rounding
         for tap in range(weights.shape[1]):
             weight = weights[index, tap]
             if weight:  # taps past the last row have none

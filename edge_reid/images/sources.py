@@ -44,7 +44,8 @@ def read(source: Encoded) -> bytes:
     try:
         status = os.stat(source)  # noqa: PTH116 (building a Path takes longer than the read)
         if stat.S_ISDIR(status.st_mode):
-            raise PhotoError("a folder, not a photo")
+            readable = os.access(source, os.R_OK)
+            raise PhotoError("a folder, not a photo" if readable else "permission denied")
         if not stat.S_ISREG(status.st_mode):
             raise PhotoError("not a regular file")  # a pipe or device might never end
         sizes.check_file_size(status.st_size)
