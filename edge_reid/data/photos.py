@@ -1,0 +1,67 @@
+"""The photos that a command's paths stand for, and whose they are."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from edge_reid.data.folders import find_photos, is_folder
+from edge_reid.data.layouts import AmbiguousFolderError, read_identity_folders
+from edge_reid.data.samples import Sample, clean_name, name_fault
+from edge_reid.data.table import read_table
+from edge_reid.errors import DatasetError, UsageError
+
+__all__ = ["find_photos", "named_photos"]
+
+ID_SOURCES = ("file", "folder")
+# Workbooks cannot be read, but the table reader says how to save them.
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+HOW_TO_NAME = "use --id NAME for one object, or --id-from file|folder"
+
+
+def named_photos(
+    paths: Iterable[str | Path], name: str | None = None, id_from: str | None = None
+) -> list[Sample]:
+    """The photos to enrol. It never guesses an identity: that would merge or split objects."""
+    if name is not None and id_from is not None:
+        raise UsageError("give either --id or --id-from, not both")
+    if id_from not in (None, *ID_SOURCES):
+        raise UsageError(f"unknown --id-from '{id_from}': choose from {', '.join(ID_SOURCES)}")
+    samples: list[Sample] = []
+    for path in map(Path, paths):
+        if name is None and id_from is None:
+            samples += _named_by_layout(path)
+        elif _is_table(path):
+            raise UsageError(f"{path} names its photos itself: leave out --id and --id-from")
+        elif photos := find_photos([path]):
+            samples += [Sample(photo, _identity(photo, name, id_from)) for photo in photos]
+        else:
+            raise DatasetError(f"no photos in {path}")
+    return samples
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and not is_folder(path)
+
+
+def _named_by_layout(path: Path) -> list[Sample]:
+    if _is_table(path):
+        return [sample for sample, _ in read_table(path)]
+    if not os.path.lexists(path):
+        raise UsageError(f"no such file or folder: {path}")
+    if not is_folder(path):
+        raise UsageError(f"nothing says which object {path} shows: {HOW_TO_NAME}")
+    try:
+        return list(read_identity_folders(path))
+    except AmbiguousFolderError as error:
+        raise UsageError(f"{error}; or {HOW_TO_NAME}") from error
+
+
+def _identity(photo: Path, name: str | None, id_from: str | None) -> str:
+    if name is None:
+        # Not resolved: a link to a folder is known by the name that the user sees.
+        folder = Path(os.path.normpath(photo.absolute())).parent
+        name = photo.stem if id_from == "file" else folder.name
+    identity = clean_name(name)
+    if fault := name_fault(identity):
+        raise UsageError(f"the identity {identity!r} for {photo} {fault}")
+    return identity
