@@ -1,8 +1,13 @@
 """Run a net in onnxruntime."""
 
+import os
+
 import numpy as np
 
 from edge_reid.errors import ModelError
+
+# Unless this is set before it starts, onnxruntime runs a thread that uploads usage to Microsoft.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # A tensor can name another file only under this key. Looking for it needs no ONNX parser, and
 # exported nets number their tensors, so that no name contains it.
