@@ -162,11 +162,19 @@ def test_a_cut_jpeg_is_an_error(oddity, progressive, ending):
             load(ODDITIES[oddity](jpeg[: int(len(jpeg) * share)] + ending))
 
 
-def test_a_jpeg_with_a_blank_stretch_is_an_error():
-    jpeg = saved(photo(160, 120), "JPEG")
-    for blank in (bytes(len(jpeg) - 2002), bytes(1000) + jpeg[3000:-2]):
-        with pytest.raises(PhotoError):
-            load(jpeg[:2000] + blank + END)
+@pytest.mark.parametrize("length", [512, 4096])
+def test_a_jpeg_with_blank_sectors_is_an_error(length):
+    jpeg = saved(photo(320, 240), "JPEG", quality=90)
+    for start in range(1024, len(jpeg) - length - 100, 2048):
+        with pytest.raises(PhotoError, match="damaged"):
+            load(jpeg[:start] + bytes(length) + jpeg[start + length :])
+
+
+@pytest.mark.parametrize("options", [{}, {"optimize": True}, {"progressive": True}])
+def test_a_flat_photo_is_not_taken_for_blank_sectors(options):
+    black = np.zeros((500, 700, 3), np.uint8)
+    exif = b"Exif\0\0" + bytes(1000) + saved(photo(), "JPEG")  # padding and a thumbnail
+    assert np.array_equal(load(saved(black, "JPEG", exif=exif, **options)), black)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".tif", ".webp"])

@@ -1,6 +1,7 @@
 """Strict, reduced JPEG decoding. simplejpeg is the fastest decoder, and reports every warning."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import simplejpeg
@@ -15,6 +16,9 @@ ENDS_EARLY = "the JPEG is truncated or damaged: its data ends early"
 MAX_DECODER_REDUCTION = 8
 MAX_STRAY_BYTES = 8  # webcams leave a few before a marker; damage leaves whole blocks
 FILLER = bytes(range(1, 255))  # anything that holds no marker
+BLANK_SECTOR = bytes(512)
+# The code counts of the standard's luma AC table, which nearly every camera uses.
+STANDARD_CODES = bytes([0, 2, 1, 3, 3, 2, 4, 3, 5, 5, 4, 4, 0, 0, 1, 125])
 
 
 def decode(data: bytes) -> np.ndarray:
@@ -23,6 +27,8 @@ def decode(data: bytes) -> np.ndarray:
         pixels, width, height = _decode_strictly(data)
     except (ValueError, KeyError) as warning:
         pixels, width, height = _decode_despite(warning, data)
+    if _has_blank_sector(data):
+        raise PhotoError("the JPEG is damaged: part of its data is blank")
     step = _decoder_reduction(width, height)
     whole_blocks = pixels[: height // step, : width // step]
     pixels = box_reduce(whole_blocks, sizes.reduction(width, height) // step)
@@ -87,6 +93,20 @@ def _is_harmless(warning: str, data: bytes, end: int) -> bool:
         padding = end - len(data[:end].rstrip(b"\0"))
         return abs(int(stray[1]) - padding) <= MAX_STRAY_BYTES
     return "Invalid SOS parameters" in warning  # Samsung phones
+
+
+def _has_blank_sector(data: bytes) -> bool:
+    """Whether a power cut or bad card left zeros, which libjpeg often decodes without a warning."""
+    if BLANK_SECTOR in data:
+        with suppress(Exception):  # a header that only libjpeg can read
+            image = formats.open_header("Jpeg", data)
+            start = image.fp.tell()
+            # Codes fitted to one photo can spell a flat area as zeros; the standard ones cannot.
+            in_thumbnails = sum(segment.count(STANDARD_CODES) for _, segment in image.applist)
+            standard = data.count(STANDARD_CODES, 0, start) > in_thumbnails
+            if standard and not image.info.get("progressive"):
+                return BLANK_SECTOR in data[start : data.find(END_MARKER, start)].rstrip(b"\0")
+    return False
 
 
 def _damaged(error: Exception) -> PhotoError:
