@@ -96,8 +96,9 @@ def _sum_cells(
             total = square = np.int32(0)
             for y in range(CELL):
                 value = np.int32(band[y * line + x])
-                total += value
-                square += value * value
+                # Without the casts numba widens to 64 bits, which takes three times as long.
+                total = np.int32(total + value)
+                square = np.int32(square + value * value)
             line_sums[x] = total
             line_squares[x] = square
         for column in range(COLUMNS):

@@ -26,6 +26,7 @@ LINE_BYTES = 64  # a vector that straddles two cache lines loads at half the spe
 TILE = 4  # queries that share each load; their sums fill half of NEON's registers
 CHUNK_BYTES = 1 << 18  # codes that all queries visit in turn; fits a Raspberry Pi's L2 cache
 CHUNK_BLOCKS = 64  # at most, so that a tile's distances stay in the L1 cache
+AHEAD_LINES = 64  # a page, at whose edge the processor's own prefetching stops
 THREAD_WORDS = 1 << 21  # word comparisons that repay starting a thread
 ROW_BITS = 40  # a key is distance << ROW_BITS | row, so that ties go to the lower row
 
@@ -86,8 +87,7 @@ class CodeTable:
         queries = self._checked(queries)
         if k < 0 or threads < 1:
             raise ValueError(f"k must be at least 0 and threads at least 1, not {k} and {threads}")
-        if k > self._visible_rows:
-            k = self._visible_rows
+        k = min(k, self._visible_rows)
         if threads > 1:
             threads = min(threads, queries.size * self._rows // THREAD_WORDS)
         # Keeping the k best costs about k² steps, and a radix sort one for each row.
@@ -210,7 +210,6 @@ def _search(
 ) -> None:
     """Search rows from start, a block's first, to stop. `keys` ends up holding the rows."""
     pieces = _doubled(queries)
-    k = keys.shape[1]
     end = -(-stop // LANES)
     chunk = min(CHUNK_BLOCKS, max(1, CHUNK_BYTES // (blocks.shape[1] * LINE_BYTES)))
     found = np.empty((TILE, chunk + 1, LANES), np.uint16)  # the last line is for _first_limit
@@ -230,7 +229,7 @@ def _search(
                 _keep_best(found, slot, count, first * LANES, keys, query + slot)
             query += tile
     for query in range(len(queries)):
-        for rank in range(k):
+        for rank in range(keys.shape[1]):
             distances[query, rank] = keys[query, rank] >> ROW_BITS
             keys[query, rank] &= (1 << ROW_BITS) - 1
 
@@ -277,16 +276,13 @@ def _first_limit(found: NDArray[np.uint16], slot: int, count: int, k: int) -> in
 
 
 _intrinsic: Any = extending.intrinsic  # numba's hints count the typing context as an argument
-_PIECE = ir.IntType(16)
+_PIECE, _INT = ir.IntType(16), ir.IntType(32)
 _LINE = ir.VectorType(_PIECE, LANES)
 
 
 @_intrinsic
 def popcount(typing: Any, word: Any) -> Any:
-    """The number of set bits in a uint64, for use in kernels.
-
-    It is an int64, because numba turns a sum of signed and unsigned integers into a float.
-    """
+    """For kernels: the set bits of a uint64. Signed, so that numba keeps sums of it integers."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
@@ -307,19 +303,20 @@ def _count(
         _, codes, block, visible, queries, query, found, line = _unpacked(
             context, builder, signature, arguments
         )
-        count_bits = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_LINE, [_LINE]), f"llvm.ctpop.v{LANES}i16"
-        )
+        count_bits = _function(builder, f"llvm.ctpop.v{LANES}i16", _LINE, [_LINE])
         sums = [cgutils.alloca_once_value(builder, _LINE(None)) for _ in range(TILE)]
         length = builder.extract_value(codes.shape, 1)
         with cgutils.for_range_slice(builder, length.type(0), length, length.type(PIECES)) as loop:
             for step in range(PIECES):
                 piece = builder.add(loop[0], length.type(step))
-                stored = builder.load(_line(builder, codes, block, piece), align=2)
+                address = _at(builder, codes, block, piece)
+                stored = builder.load(address, align=2)
+                if size == 1:  # a tile has work enough to hide the wait for memory
+                    _prefetch(builder, builder.gep(address, [_INT(AHEAD_LINES)]))
                 for slot in range(size):
                     row = builder.add(query, query.type(slot))
-                    wanted = _spread(builder, builder.load(_item(builder, queries, row, piece)))
-                    bits = builder.call(count_bits, [builder.xor(stored, wanted)])
+                    wanted = builder.load(_at(builder, queries, row, piece, _INT))
+                    bits = builder.call(count_bits, [builder.xor(stored, _spread(builder, wanted))])
                     total = sums[slot * chains + step % chains]
                     builder.store(builder.add(builder.load(total), bits), total)
         shown = builder.bitcast(visible, ir.VectorType(ir.IntType(1), LANES))
@@ -328,7 +325,7 @@ def _count(
             for chain in sums[slot * chains : (slot + 1) * chains]:
                 total = builder.add(total, builder.load(chain))
             total = builder.select(shown, total, _LINE([HIDDEN] * LANES))
-            builder.store(total, _line(builder, found, line.type(slot), line), align=2)
+            builder.store(total, _at(builder, found, line.type(slot), line), align=2)
 
     index = types.intp
     return types.void(tile, blocks, index, types.uint32, pieces, index, found, index), generate
@@ -340,7 +337,7 @@ def _below(typing: Any, found: Any, slot: Any, line: Any, limit: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         found, slot, line, limit = _unpacked(context, builder, signature, arguments)
-        values = builder.load(_line(builder, found, slot, line), align=2)
+        values = builder.load(_at(builder, found, slot, line), align=2)
         below = builder.icmp_unsigned("<", values, _spread(builder, limit))
         return builder.zext(builder.bitcast(below, ir.IntType(LANES)), ir.IntType(64))
 
@@ -355,10 +352,10 @@ def _store_minima(typing: Any, found: Any, slot: Any, count: Any, line: Any) -> 
         found, slot, count, line = _unpacked(context, builder, signature, arguments)
         minima = cgutils.alloca_once_value(builder, _LINE([HIDDEN] * LANES))
         with cgutils.for_range(builder, count) as loop:
-            new = builder.load(_line(builder, found, slot, loop.index), align=2)
+            new = builder.load(_at(builder, found, slot, loop.index), align=2)
             old = builder.load(minima)
             builder.store(builder.select(builder.icmp_unsigned("<", new, old), new, old), minima)
-        builder.store(builder.load(minima), _line(builder, found, slot, line), align=2)
+        builder.store(builder.load(minima), _at(builder, found, slot, line), align=2)
 
     return types.void(found, types.intp, types.intp, types.intp), generate
 
@@ -372,22 +369,25 @@ def _unpacked(context: Any, builder: Any, signature: Any, arguments: Any) -> lis
     ]
 
 
-def _item(builder: Any, array: Any, row: Any, column: Any) -> Any:
-    """The address of array[row, column], for a C-ordered array."""
-    offset = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
-    return builder.gep(array.data, [offset])
+def _function(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    return cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, arguments), name)
 
 
-def _line(builder: Any, array: Any, row: Any, column: Any) -> Any:
-    """The address of the vector array[row, column, :], for a C-ordered array."""
+def _prefetch(builder: Any, address: Any) -> None:
+    """A hint to read data into every cache. It never faults, even past an array's end."""
+    hint = _function(builder, "llvm.prefetch.p0", ir.VoidType(), [cgutils.voidptr_t, *[_INT] * 3])
+    builder.call(hint, [builder.bitcast(address, cgutils.voidptr_t), _INT(0), _INT(3), _INT(1)])
+
+
+def _at(builder: Any, array: Any, row: Any, column: Any, kind: Any = _LINE) -> Any:
+    """The address of array[row, column], a line unless told otherwise, for a C-ordered array."""
     offset = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
-    return builder.gep(builder.bitcast(array.data, _LINE.as_pointer()), [offset])
+    return builder.gep(builder.bitcast(array.data, kind.as_pointer()), [offset])
 
 
 def _spread(builder: Any, value: Any) -> Any:
     """A line filled with copies of an integer."""
     copies = LANES * _PIECE.width // value.type.width
-    position = ir.IntType(32)
-    vector = builder.insert_element(ir.VectorType(value.type, copies)(None), value, position(0))
-    vector = builder.shuffle_vector(vector, vector, ir.VectorType(position, copies)(None))
+    vector = builder.insert_element(ir.VectorType(value.type, copies)(None), value, _INT(0))
+    vector = builder.shuffle_vector(vector, vector, ir.VectorType(_INT, copies)(None))
     return builder.bitcast(vector, _LINE)
