@@ -1,0 +1,153 @@
+"""The default net and recipe of `brightness`, `color` and `variance`, on contrast maps."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from edge_reid.features.windows import COLUMNS, ROWS
+from edge_reid.train.loop import device, optimise
+from edge_reid.train.losses import contrastive_loss
+
+BITS = 1024
+FILTERS = 32  # twice as many match no better
+PLACES = (ROWS, COLUMNS // 6)  # coarse across, where crops move by the most windows
+
+STEPS = 500  # accuracy on unseen identities has levelled off by then
+PAIRS = 64  # in a batch
+RATE = 1e-2
+TEMPERATURE = 0.07  # higher lets strangers spread; lower leaves genuine pairs further apart
+SHARPNESS = 2.0  # the loss sees tanh(SHARPNESS × output), which is nearly the bit
+
+MIRRORS = ((-1,), (-2,), (-2, -1))  # the axes to flip
+TRUSTED_IDENTITIES = 20  # the mean of fewer holds more of their own texture than of what all share
+SAMPLE = 2048  # photos that a mean is taken over: good to 2% of a standard deviation
+STRETCH = 0.04  # of a made-up second view, and
+SLIP = 0.03  # its shift in half frames: as much as careful crops differ
+CLUTTER = 0.5  # how much of another photo a made-up view holds, in place of a change of light
+
+
+class WindowNet(nn.Module):
+    """Contrast maps float32[n, channels, 16, 48] -> float32[n, 1024], whose signs are the bits.
+
+    Every place shares the same few weights, so a handful of identities is enough to train them.
+    """
+
+    mean_maps: Tensor
+    mean_outputs: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.filters = nn.Conv2d(channels, FILTERS, (3, 6), stride=(1, 2), padding=(1, 2))
+        self.project = nn.Conv2d(FILTERS, BITS // (PLACES[0] * PLACES[1]), 3, padding=1, bias=False)
+        # What all objects share, such as a palm's main lines, would give them all the same bits.
+        self.register_buffer("mean_maps", torch.zeros(channels, ROWS, COLUMNS))
+        self.register_buffer("mean_outputs", torch.zeros(BITS))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.respond(maps - self.mean_maps).flatten(1) - self.mean_outputs
+
+    def respond(self, centred: Tensor) -> Tensor:
+        """Maps less their mean -> [n, 8, 16, 8], the outputs before they are centred."""
+        return self.project(functional.avg_pool2d(self.filters(centred).relu(), (1, 3)))
+
+
+def fit(
+    net: WindowNet,
+    maps: NDArray[np.float32],
+    labels: NDArray[np.integer],
+    seed: int,
+    title: str,
+    steps: int = STEPS,
+) -> None:
+    """Train or fine-tune `net` in place on contrast maps [n, channels, 16, 48] with labels [n].
+
+    The time taken depends on `steps`, not on n. `net` is left on the CPU in eval mode.
+    """
+    rng = np.random.default_rng(seed)
+    net.cpu()
+    _centre_maps(net, maps, len(np.unique(labels)), rng)
+    pairs = _Pairs(maps, labels, net.mean_maps, rng)
+
+    def loss_of_step() -> Tensor:
+        views, surfaces = (tensor.to(device()) for tensor in pairs.draw())
+        responses = net.respond(views)
+        centred = responses - responses.mean(dim=0)
+        soft_bits = torch.tanh(centred * (SHARPNESS / _spread(centred))).flatten(1)
+        return contrastive_loss(soft_bits[:PAIRS], soft_bits[PAIRS:], TEMPERATURE, surfaces)
+
+    optimise(net, loss_of_step, steps, RATE, title)
+    _standardise_outputs(net, pairs)
+
+
+class _Pairs:
+    """Endless pairs of views of one surface."""
+
+    def __init__(
+        self,
+        maps: NDArray[np.float32],
+        labels: NDArray[np.integer],
+        mean_maps: Tensor,
+        rng: np.random.Generator,
+    ) -> None:
+        self._maps, self._mean_maps, self._rng = maps, mean_maps, rng
+        self._photos = np.argsort(labels, kind="stable")
+        ordered = labels[self._photos]
+        self._starts = np.searchsorted(ordered, ordered, side="left")
+        self._counts = np.searchsorted(ordered, ordered, side="right") - self._starts
+
+    def draw(self) -> tuple[Tensor, Tensor]:
+        """Centred maps [2 × PAIRS, channels, 16, 48], first views first, and labels [PAIRS]."""
+        first = self._rng.integers(len(self._photos), size=PAIRS // 2)
+        starts, counts = self._starts[first], self._counts[first]
+        onwards = self._rng.integers(1, np.maximum(counts, 2))
+        second = starts + (first - starts + onwards) % counts
+        views = torch.stack([self._centred(first), self._centred(second)])
+        alone = torch.from_numpy(counts == 1)
+        if alone.any():
+            views[1, alone] = self._made_up_views(views[0, alone])
+        # A pair's mirror image joins as a stranger with the same kind of texture. Otherwise the net
+        # describes the kind, such as the size of the grains, and lookalikes come too close.
+        mirror = MIRRORS[self._rng.integers(len(MIRRORS))]
+        batch = torch.cat([views, views.flip(mirror)], dim=1).flatten(0, 1)
+        # One roll for all: the net would tell pairs apart by the seams of their own.
+        batch = batch.roll(self._rng.integers((ROWS, COLUMNS)).tolist(), dims=(-2, -1))
+        surfaces = torch.from_numpy(np.concatenate([starts, -1 - starts]))
+        # Channels last convolves faster on a CPU.
+        return batch.contiguous(memory_format=torch.channels_last), surfaces
+
+    def _centred(self, positions: NDArray[np.integer]) -> Tensor:
+        return torch.from_numpy(self._maps[self._photos[positions]]) - self._mean_maps
+
+    def _made_up_views(self, maps: Tensor) -> Tensor:
+        """Stand-ins for the second photo of identities that have only one."""
+        warps = np.tile(np.eye(2, 3, dtype=np.float32), (len(maps), 1, 1))
+        warps[:, [0, 1], [0, 1]] += self._rng.normal(0, STRETCH, (len(maps), 2))
+        warps[:, :, 2] = self._rng.normal(0, SLIP, (len(maps), 2))
+        grid = functional.affine_grid(torch.from_numpy(warps), [*maps.shape], align_corners=False)
+        moved = functional.grid_sample(maps, grid, padding_mode="reflection", align_corners=False)
+        others = self._centred(self._rng.integers(len(self._photos), size=len(maps)))
+        return (moved + CLUTTER * others.flip(-1)) / (1 + CLUTTER**2) ** 0.5
+
+
+def _spread(centred: Tensor) -> Tensor:
+    """The standard deviation of each channel of [n, c, h, w], as [c, 1, 1]; never zero."""
+    return (centred.square().mean(dim=(0, 2, 3)) + 1e-6).sqrt()[:, None, None]
+
+
+def _centre_maps(
+    net: WindowNet, maps: NDArray[np.float32], identities: int, rng: np.random.Generator
+) -> None:
+    mean = maps[rng.permutation(len(maps))[:SAMPLE]].mean(axis=0)
+    net.mean_maps.lerp_(torch.from_numpy(mean), identities / (identities + TRUSTED_IDENTITIES))
+
+
+@torch.no_grad()
+def _standardise_outputs(net: WindowNet, pairs: _Pairs) -> None:
+    """Build into the net the centring and scaling that each batch got in training."""
+    responses = torch.cat([net.respond(pairs.draw()[0]) for _ in range(SAMPLE // (2 * PAIRS))])
+    mean = responses.mean(dim=0)
+    spread = _spread(responses - mean)
+    net.project.weight /= spread[:, None]
+    net.mean_outputs.copy_((mean / spread).flatten())
