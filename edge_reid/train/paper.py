@@ -24,7 +24,7 @@ STEPS = 90_000  # 1,000 epochs; early stopping comes long before
 
 BITS = 512  # the signs of the 50 outputs themselves would tie too often
 DEAD_SPREAD = 1e-4  # a unit that varies less, against a margin of 1, tells nothing
-SAMPLE = 10_000  # photos that the z-scores are taken over, at most
+SAMPLE = 10_000  # photos that means and deviations are taken over, at most
 
 
 class PaperNet(nn.Module):
@@ -33,9 +33,15 @@ class PaperNet(nn.Module):
     The outputs lie at the same Euclidean distances as the z-scores of the paper's 50.
     """
 
+    level: Tensor
+    gain: Tensor
+
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.embed = nn.Sequential(
+        # The paper gives no input scale, and on plain grey levels Adam kills nearly every unit.
+        self.register_buffer("level", torch.zeros(1))
+        self.register_buffer("gain", torch.ones(1))
+        self.layers = nn.Sequential(
             nn.Flatten(),
             *_dense(channels * ROWS * COLUMNS, HIDDEN),
             *_dense(HIDDEN, HIDDEN),
@@ -47,6 +53,10 @@ class PaperNet(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         return self.expand(self.embed(maps))
+
+    def embed(self, maps: Tensor) -> Tensor:
+        """The paper's own outputs, float32[n, 50]."""
+        return self.layers((maps - self.level) * self.gain)
 
     def set_z_score(self, mean: Tensor, spread: Tensor) -> None:
         """Fix each unit's mean and standard deviation, both [50]. Dead units are left out."""
@@ -70,8 +80,11 @@ def fit(
     """
     rng = np.random.default_rng(seed)
     held_out, triplets = np.split(_draw_triplets(labels, rng), [HELD_OUT])
+    sample = torch.from_numpy(maps[rng.permutation(len(maps))[:SAMPLE]])
+    net.level.fill_(sample.mean().item())
+    net.gain.fill_(1 / max(sample.std().item(), DEAD_SPREAD))
     net.to(device()).train()
-    optimiser = torch.optim.Adam(net.embed.parameters())
+    optimiser = torch.optim.Adam(net.layers.parameters())
 
     def loss_of(batch: NDArray[np.integer]) -> Tensor:
         photos = torch.from_numpy(maps[batch.T.ravel()]).to(device())
@@ -96,7 +109,7 @@ def fit(
     net.load_state_dict(best_weights)
     net.cpu().eval()
     with torch.no_grad():
-        embeddings = net.embed(torch.from_numpy(maps[rng.permutation(len(maps))[:SAMPLE]]))
+        embeddings = net.embed(sample)
     net.set_z_score(embeddings.mean(dim=0), embeddings.std(dim=0, correction=0))
 
 

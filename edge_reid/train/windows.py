@@ -20,6 +20,9 @@ RATE = 1e-2
 TEMPERATURE = 0.07  # higher lets strangers spread; lower leaves genuine pairs further apart
 SHARPNESS = 2.0  # the loss sees tanh(SHARPNESS × output), which is nearly the bit
 
+TRAINED_NET_WORTH = 300  # in identities; at the full rate, 4 of them cost it 3 points of Rank-1
+SINGLE_PHOTO_WORTH = 0.02  # 300 identities of one photo teach about as much as 4 of five
+
 MIRRORS = ((-1,), (-2,), (-2, -1))  # the axes to flip
 TRUSTED_IDENTITIES = 20  # the mean of fewer holds more of their own texture than of what all share
 SAMPLE = 2048  # photos that a mean is taken over: good to 2% of a standard deviation
@@ -66,8 +69,8 @@ def fit(
     The time taken depends on `steps`, not on n. `net` is left on the CPU in eval mode.
     """
     rng = np.random.default_rng(seed)
-    net.cpu()
-    _centre_maps(net, maps, len(np.unique(labels)), rng)
+    _, counts = np.unique(labels, return_counts=True)
+    _centre_maps(net.cpu(), maps, len(counts), rng)
     pairs = _Pairs(maps, labels, net.mean_maps, rng)
 
     def loss_of_step() -> Tensor:
@@ -77,7 +80,7 @@ def fit(
         soft_bits = torch.tanh(centred * (SHARPNESS / _spread(centred))).flatten(1)
         return contrastive_loss(soft_bits[:PAIRS], soft_bits[PAIRS:], TEMPERATURE, surfaces)
 
-    optimise(net, loss_of_step, steps, RATE, title)
+    optimise(net, loss_of_step, steps, _rate(net, counts), title)
     _standardise_outputs(net, pairs)
 
 
@@ -129,6 +132,14 @@ class _Pairs:
         moved = functional.grid_sample(maps, grid, padding_mode="reflection", align_corners=False)
         others = self._centred(self._rng.integers(len(self._photos), size=len(maps)))
         return (moved + CLUTTER * others.flip(-1)) / (1 + CLUTTER**2) ** 0.5
+
+
+def _rate(net: WindowNet, counts: NDArray[np.integer]) -> float:
+    """The fewer the identities, the less they may move a net that is already trained."""
+    if not net.mean_outputs.any():  # only training sets them
+        return RATE
+    evidence = float(np.where(counts > 1, 1, SINGLE_PHOTO_WORTH).sum())
+    return RATE * evidence / (evidence + TRAINED_NET_WORTH)
 
 
 def _spread(centred: Tensor) -> Tensor:
