@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from edge_reid.data.samples import SPLITS, Sample, clean_name, name_fault
+from edge_reid.data.samples import SPLITS, Sample
+from edge_reid.names import clean_name, name_fault
 from edge_reid.errors import DatasetError
 
 REQUIRED = ("image", "identity")

@@ -55,8 +55,6 @@ def convert(
             if not all(values.isfinite().all() for values in net.state_dict().values()):
                 raise ValueError("its weights are not all finite, so training has diverged")
             limit = _sign_limit(net, samples) if signs and precision == "int8" else None
-            if precision == "int8" and samples.ndim == 4:
-                _pair_columns(net, samples)
             # The converters take seconds to import, so only the one in use is.
             if target == "onnx":
                 from edge_reid.export.onnx import to_onnx
@@ -77,40 +75,6 @@ def _sign_limit(net: torch.nn.Module, samples: np.ndarray) -> float:
     with torch.no_grad():
         outputs = torch.cat([net(rows) for rows in torch.from_numpy(samples).split(_CHUNK)])
     return SIGN_RANGE * float(outputs.double().square().mean().sqrt())
-
-
-def _pair_columns(net: torch.nn.Module, samples: np.ndarray) -> None:
-    """Recast each 5×5 stride-2 convolution of two channels as an equal 5×3 one of four.
-
-    Integer kernels read channels in fours, so with two this layer costs more than all the others.
-    Those kernels store channels last, where two neighbouring pixels already are four channels.
-    """
-    suitable = []
-
-    def note(conv: Any, inputs: tuple[torch.Tensor, ...]) -> None:
-        form = (conv.weight.shape[1:], conv.stride, conv.padding, conv.dilation, conv.groups)
-        plain = form == ((2, 5, 5), (2, 2), (2, 2), (1, 1), 1) and conv.padding_mode == "zeros"
-        if plain and inputs[0].shape[-1] % 2 == 0 and conv not in suitable:
-            suitable.append(conv)
-
-    convs = [module for module in net.modules() if type(module) is torch.nn.Conv2d]
-    hooks = [conv.register_forward_pre_hook(note) for conv in convs]
-    with torch.no_grad():
-        net(torch.from_numpy(samples[:1]))
-    for hook in hooks:
-        hook.remove()
-    for conv in suitable:
-        weight = _paired(torch.nn.functional.pad(conv.weight.detach(), (0, 1)))
-        conv.weight = torch.nn.Parameter(weight.contiguous())
-        conv.stride, conv.padding = (2, 1), (2, 1)
-        conv.register_forward_pre_hook(lambda _, inputs: _paired(inputs[0]))
-
-
-def _paired(maps: torch.Tensor) -> torch.Tensor:
-    """[n, c, h, w] -> [n, 2c, h, w/2], written so that converters cancel the second transpose."""
-    _, channels, height, width = maps.shape
-    pairs = maps.permute(0, 2, 3, 1).reshape(-1, height, width // 2, 2 * channels)
-    return pairs.permute(0, 3, 1, 2)
 
 
 def _root_cause(error: BaseException) -> str:

@@ -9,7 +9,7 @@ from edge_reid.images.resampling import resize
 from edge_reid.images.sizes import WORKING_PIXELS
 
 MAX_BYTES = 26_000  # 100,000 photos in under 3 GB
-MAX_QUALITY = 95  # higher only stores noise
+MAX_QUALITY = 98  # faint texture, such as skin's, is a grey level or two deep
 FIRST_QUALITY = 85  # near where fine texture usually ends up
 # A textured photo's size goes as the quantiser step to the minus this; it only steers the search.
 SIZE_EXPONENT = 0.55

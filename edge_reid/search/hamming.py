@@ -15,7 +15,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numpy.typing import ArrayLike, NDArray
 
-from edge_reid.jit import kernel
+from edge_reid.jit import intrinsic, kernel
 
 HIDDEN = 0xFFFF  # the distance to a hidden row: the most that a lane holds, and above any real one
 MAX_WORDS = HIDDEN // 64
@@ -275,12 +275,11 @@ def _first_limit(found: NDArray[np.uint16], slot: int, count: int, k: int) -> in
     return min(limit, HIDDEN)
 
 
-_intrinsic: Any = extending.intrinsic  # numba's hints count the typing context as an argument
 _PIECE, _INT = ir.IntType(16), ir.IntType(32)
 _LINE = ir.VectorType(_PIECE, LANES)
 
 
-@_intrinsic
+@intrinsic
 def popcount(typing: Any, word: Any) -> Any:
     """For kernels: the set bits of a uint64. Signed, so that numba keeps sums of it integers."""
 
@@ -290,7 +289,7 @@ def popcount(typing: Any, word: Any) -> Any:
     return (types.int64(types.uint64), generate) if isinstance(word, types.Integer) else None
 
 
-@_intrinsic(prefer_literal=True)
+@intrinsic(prefer_literal=True)
 def _count(
     typing: Any, tile: Any, blocks: Any, block: Any, visible: Any, pieces: Any, query: Any,
     found: Any, line: Any,
@@ -331,7 +330,7 @@ def _count(
     return types.void(tile, blocks, index, types.uint32, pieces, index, found, index), generate
 
 
-@_intrinsic
+@intrinsic
 def _below(typing: Any, found: Any, slot: Any, line: Any, limit: Any) -> Any:
     """A bit for each lane of found[slot, line] that is below the limit."""
 
@@ -344,7 +343,7 @@ def _below(typing: Any, found: Any, slot: Any, line: Any, limit: Any) -> Any:
     return types.int64(found, types.intp, types.intp, types.uint16), generate
 
 
-@_intrinsic
+@intrinsic
 def _store_minima(typing: Any, found: Any, slot: Any, count: Any, line: Any) -> Any:
     """found[slot, line] = found[slot, :count].min(axis=0)"""
 

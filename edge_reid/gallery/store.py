@@ -1,0 +1,204 @@
+"""What a gallery holds, as plain records. It needs no model, so housekeeping starts at once."""
+
+import os
+import secrets
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge_reid.errors import GalleryError, UsageError
+from edge_reid.files import staged
+from edge_reid.gallery.database import SCHEMA, Database
+from edge_reid.names import checked_name
+
+PAGE = 512  # rows read at a time, which bounds memory
+
+
+class GoneError(GalleryError):
+    """Another process has just removed what was asked for."""
+
+
+@dataclass(frozen=True)
+class Change:
+    number: int
+    id: bytes
+
+
+class Store:
+    def __init__(
+        self, path: str | os.PathLike[str], first_model: Callable[[], bytes] | None = None
+    ) -> None:
+        """Open a gallery. With `first_model`, one that does not exist is made."""
+        self.path = Path(path)
+        self.database = database = Database(self.path, create=first_model is not None)
+        try:
+            if first_model is not None and database.is_blank:
+                self._create(first_model())
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.database.close()
+
+    def _create(self, model: bytes) -> None:
+        with self.database.transaction():
+            if self.database.is_blank:  # else another process was quicker
+                for statement in SCHEMA:
+                    self.database.rows(statement)
+                self.database.rows("INSERT INTO settings VALUES (?, 0)", self.add_model(model))
+                self._log("create")
+
+    # Reading
+
+    def counts(self) -> tuple[int, int]:
+        """Identities and photos."""
+        sql = "SELECT (SELECT count(*) FROM identities), (SELECT count(*) FROM photos)"
+        identities, photos = self.database.rows(sql)[0]
+        return identities, photos
+
+    def identities(self) -> list[tuple[str, int]]:
+        """Each name, in order, with its number of photos."""
+        return list(
+            self.database.rows(
+                """SELECT name, (SELECT count(*) FROM photos WHERE identity = identities.number)
+                FROM identities ORDER BY name"""
+            )
+        )
+
+    def settings(self) -> tuple[int, bool]:
+        """The number of the model in use, and whether objects may lie at any rotation."""
+        for model, any_rotation in self.database.rows("SELECT model, any_rotation FROM settings"):
+            return model, bool(any_rotation)
+        raise GalleryError(f"{self.path} is damaged: its settings are missing")
+
+    def model_file(self, model: int) -> bytes:
+        return self.database.value("SELECT file FROM models WHERE number = ?", model) or b""
+
+    def last_change(self) -> Change:
+        rows = self.database.rows("SELECT number, id FROM changes ORDER BY number DESC LIMIT 1")
+        return Change(*rows[0]) if rows else Change(0, b"")
+
+    def kinds_since(self, change: Change) -> set[str] | None:
+        """The kinds of the later changes; None if `change` is not in this file's history."""
+        if self.database.value("SELECT id FROM changes WHERE number = ?", change.number) != change.id:
+            return None
+        sql = "SELECT DISTINCT kind FROM changes WHERE number > ?"
+        return {kind for (kind,) in self.database.rows(sql, change.number)}
+
+    def identity_named(self, name: str) -> int | None:
+        return self.database.value("SELECT number FROM identities WHERE name = ?", name)
+
+    def identity_numbers(self) -> list[int]:
+        return [number for (number,) in self.database.rows("SELECT number FROM identities")]
+
+    def name(self, identity: int) -> str:
+        name = self.database.value("SELECT name FROM identities WHERE number = ?", identity)
+        if name is None:
+            raise GoneError(f"{self.path} is damaged: an identity is missing")
+        return str(name)
+
+    def identities_with(self, digest: bytes) -> set[int]:
+        """The identities under which this very photo is enrolled."""
+        sql = "SELECT identity FROM photos WHERE digest = ?"
+        return {identity for (identity,) in self.database.rows(sql, digest)}
+
+    def codes(self, photo: int, model: int) -> bytes:
+        sql = "SELECT crc, codes FROM codes WHERE photo = ? AND model = ?"
+        return self._intact("codes", photo, *self._one(sql, photo, model))
+
+    def jpeg(self, photo: int) -> bytes:
+        sql = "SELECT crc, jpeg FROM photos WHERE number = ?"
+        return self._intact("picture", photo, *self._one(sql, photo))
+
+    def photos_after(self, photo: int) -> Iterator[tuple[int, int]]:
+        """The number and identity of each later photo, in order."""
+        sql = "SELECT number, identity FROM photos WHERE number > ? ORDER BY number LIMIT ?"
+        while rows := self.database.rows(sql, photo, PAGE):
+            yield from rows
+            photo = rows[-1][0]
+
+    def _one(self, sql: str, *values: int) -> tuple[int, bytes]:
+        for crc, blob in self.database.rows(sql, *values):
+            return crc, blob
+        raise GoneError(f"{self.path} is damaged: a photo or its codes are missing")
+
+    def _intact(self, what: str, photo: int, crc: int, blob: bytes) -> bytes:
+        if isinstance(blob, bytes) and zlib.crc32(blob) == crc:
+            return blob
+        name = self.name(self.database.value("SELECT identity FROM photos WHERE number = ?", photo))
+        cure = "run `edge-reid gallery rebuild`" if what == "codes" else "remove it and enrol again"
+        raise GalleryError(f"{self.path} is damaged in the {what} of {name!r}: {cure}")
+
+    # Steps of a caller's transaction
+
+    def add_identity(self, name: str) -> int:
+        sql = "INSERT INTO identities (id, name) VALUES (?, ?)"
+        return self.database.insert(sql, _new_id(), name)
+
+    def add_photo(self, identity: int, digest: bytes, jpeg: bytes) -> int:
+        sql = "INSERT INTO photos (id, identity, digest, crc, jpeg) VALUES (?, ?, ?, ?, ?)"
+        self._log("enroll", photo_id := _new_id())
+        return self.database.insert(sql, photo_id, identity, digest, zlib.crc32(jpeg), jpeg)
+
+    def add_codes(self, photo: int, model: int, codes: bytes) -> None:
+        """Does nothing if the photo has been removed meanwhile."""
+        sql = "INSERT OR REPLACE INTO codes SELECT number, ?, ?, ? FROM photos WHERE number = ?"
+        self.database.rows(sql, model, zlib.crc32(codes), codes, photo)
+
+    def add_model(self, file: bytes) -> int:
+        return self.database.insert("INSERT INTO models (file) VALUES (?)", file)
+
+    def switch_model(self, model: int) -> None:
+        self.database.rows("UPDATE settings SET model = ?", model)
+        self.database.rows("DELETE FROM models WHERE number != ?", model)
+        self._log("model")
+
+    def _log(self, kind: str, subject: bytes | None = None) -> None:
+        sql = "INSERT INTO changes (id, kind, subject) VALUES (?, ?, ?)"
+        self.database.rows(sql, _new_id(), kind, subject)
+
+    # Whole changes, on disk when they return
+
+    def remove(self, names: Iterable[str]) -> None:
+        """Erase these identities and their photos: all of them, or none if one is unknown."""
+        with self.database.transaction():
+            for number, identity_id in {self.existing(name) for name in names}:
+                self.database.rows("DELETE FROM identities WHERE number = ?", number)
+                self._log("remove", identity_id)
+
+    def rename(self, old: str, new: str) -> None:
+        new = checked_name(new)
+        with self.database.transaction():
+            number, identity_id = self.existing(old)
+            if self.identity_named(new) not in (None, number):
+                raise GalleryError(f"the name {new!r} is taken in {self.path}")
+            self.database.rows("UPDATE identities SET name = ? WHERE number = ?", new, number)
+            self._log("rename", identity_id)
+
+    def set_any_rotation(self, wanted: bool) -> None:
+        with self.database.transaction():
+            if self.settings()[1] != wanted:
+                self.database.rows("UPDATE settings SET any_rotation = ?", wanted)
+                self._log("settings")
+
+    def backup(self, destination: Path, overwrite: bool = False) -> None:
+        """Copy the gallery as it stands, even while others use it."""
+        if destination.exists() and destination.samefile(self.path):
+            raise UsageError(f"{destination} is the gallery itself")
+        if destination.is_dir() or (destination.exists() and not overwrite):
+            raise GalleryError(f"{destination} exists: name a new file, or replace one with --force")
+        with staged(destination) as draft:
+            self.database.copy_to(draft)
+
+    def existing(self, name: str) -> tuple[int, bytes]:
+        """The number and id of the identity with this name."""
+        sql = "SELECT number, id FROM identities WHERE name = ?"
+        for number, identity_id in self.database.rows(sql, checked_name(name)):
+            return number, identity_id
+        raise GalleryError(f"there is no identity {name!r} in {self.path}")
+
+
+def _new_id() -> bytes:
+    return secrets.token_bytes(16)

@@ -1,0 +1,42 @@
+"""From a photo to its codes, through nets of any runtime, or of torch."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from edge_reid.features.photo import Photo
+from edge_reid.features.points import POINTS, cut_patches, patch_frame
+from edge_reid.model.codes import Codes, pack_signs
+from edge_reid.model.members import LOCAL, Member
+from edge_reid.model.runtime import Net
+
+UPRIGHT = patch_frame()
+
+
+class Encoder:
+    def __init__(self, members: Iterable[Member], nets: Mapping[str, Net]) -> None:
+        self.members = tuple(members)
+        self.nets = nets
+        self.global_members = tuple(member for member in self.members if member.name != LOCAL)
+        self.has_local = len(self.global_members) < len(self.members)
+        self.bits = sum(member.bits for member in self.global_members)
+
+    def subset(self, names: Iterable[str]) -> "Encoder":
+        names = set(names)
+        return Encoder((member for member in self.members if member.name in names), self.nets)
+
+    def global_outputs(self, photo: Photo) -> np.ndarray:
+        """float32[bits]: the global members' outputs, joined."""
+        outputs = [self.nets[m.name](m.feature(photo)[None])[0] for m in self.global_members]
+        return np.concatenate(outputs) if outputs else np.empty(0, np.float32)
+
+    def local_outputs(self, photo: Photo, count: int, frame: np.ndarray = UPRIGHT) -> np.ndarray:
+        """float32[n, 128] for the strongest points, with patches cut on the axes of `frame`."""
+        return self.nets[LOCAL](cut_patches(photo.patch_maps.samples, photo.points[:count], frame))
+
+    def encode(self, photo: Photo) -> Codes:
+        joined = pack_signs(self.global_outputs(photo))
+        if not self.has_local:
+            return Codes(joined, np.empty((0, 2), np.uint64), np.empty((0, 2), np.float32), (0, 0))
+        local = pack_signs(self.local_outputs(photo, POINTS))
+        return Codes(joined, local, photo.offsets[:POINTS], (photo.log.shape[0], photo.log.shape[1]))

@@ -1,0 +1,131 @@
+"""The `.reid` file: a plain zip of a manifest, nets and self-test vectors. Nothing in it is code."""
+
+import hashlib
+import io
+import os
+import zipfile
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from edge_reid.errors import EdgeReidError, ModelError
+from edge_reid.features import pairs
+from edge_reid.model.encoder import Encoder
+from edge_reid.model.manifest import Manifest
+from edge_reid.model.members import JUDGE
+from edge_reid.model.runtime import Net, Target, load_net
+
+ASSETS = Path(__file__).parents[1] / "assets"
+BUILT_IN = {"builtin": ASSETS / "onnx.reid", "builtin-tflite": ASSETS / "tflite.reid"}
+MAX_BYTES = 500_000_000  # packed or unpacked; a gallery holds the file in one SQLite value
+SEEN_BYTES = 8  # of each training photo's digest
+# Of the outputs' RMS. Runtimes round int8 differently, by a few percent; a fault is near 100%.
+SELF_TEST_TOLERANCE = 0.15
+
+
+class Model:
+    """A loaded model, which has passed its self-test."""
+
+    def __init__(self, blob: bytes, origin: str) -> None:
+        self.blob, self.origin = blob, origin
+        try:
+            parts = _unzip(blob)
+            self.manifest = Manifest.from_json(parts["manifest.json"], "model")
+            self.encoder = Encoder(self.manifest.members, self._tested_nets(parts))
+            self._seen = parts["seen.bin"]
+        except ModelError as error:
+            raise ModelError(f"cannot use {origin}: {error}") from error
+        except EdgeReidError:
+            raise
+        except Exception as error:  # zipfile, zlib and numpy share no narrower base
+            raise ModelError(f"cannot use {origin}: it is damaged, or no model ({error})") from error
+
+    @cached_property
+    def id(self) -> bytes:
+        return hashlib.sha256(self.blob).digest()[:16]
+
+    @cached_property
+    def seen(self) -> frozenset[bytes]:
+        """How the digests begin of the photos that it was trained or calibrated on."""
+        return split_seen(self._seen)
+
+    def describe(self) -> str:
+        return f"{self.origin} ({self.manifest.describe()})"
+
+    def _tested_nets(self, parts: Mapping[str, bytes]) -> dict[str, Net]:
+        target = self.manifest.target
+        shapes: dict[str, tuple[int, ...]] = {m.name: (m.bits,) for m in self.manifest.members}
+        shapes[JUDGE] = (1, pairs.HEIGHT // pairs.CELL, pairs.WIDTH // pairs.CELL)
+        nets = {}
+        for name in self.manifest.nets:
+            nets[name] = load_net(cast(Target, target), parts[f"nets/{name}.{target}"])
+            given, expected = (
+                np.load(io.BytesIO(parts[f"self-test/{name}.{side}.npy"])).astype(np.float32)
+                for side in ("input", "output")
+            )
+            found = nets[name](given)
+            fits = found.shape == expected.shape and found.shape[1:] == shapes[name]
+            limit = SELF_TEST_TOLERANCE * np.linalg.norm(expected)
+            if not (fits and np.linalg.norm(found - expected) < limit):
+                raise ModelError(
+                    f"its {name} net fails the self-test, so this {target} runtime would give "
+                    "wrong answers: upgrade the runtime, or export in another precision"
+                )
+        return nets
+
+
+def load_model(source: str | os.PathLike[str] | None = None) -> Model:
+    """Load a `.reid` file, or by name a built-in surfaces model, which is the default."""
+    name = os.fspath("builtin" if source is None else source)
+    path = BUILT_IN.get(name, Path(name))
+    try:
+        if path.is_dir():
+            raise ModelError(f"{name} is a folder: `edge-reid export` makes a model of a run")
+        with path.open("rb") as file:
+            blob = file.read(min(path.stat().st_size, MAX_BYTES + 1))
+    except OSError as error:
+        raise ModelError(f"cannot read the model {name}: {error.strerror}") from error
+    return Model(blob, "the built-in surfaces model" if name in BUILT_IN else f"the model {name}")
+
+
+def pack_model(
+    manifest: Manifest,
+    nets: Mapping[str, bytes],
+    samples: Mapping[str, np.ndarray],
+    seen: Iterable[bytes],
+) -> bytes:
+    """The bytes of a model file. Each net's output for its `samples` becomes its self-test."""
+    parts = {"manifest.json": manifest.to_json("model").encode(), "seen.bin": join_seen(seen)}
+    for name in manifest.nets:
+        given = samples[name].astype(np.float16)
+        expected = load_net(cast(Target, manifest.target), nets[name])(given)
+        parts[f"nets/{name}.{manifest.target}"] = nets[name]
+        for side, values in (("input", given), ("output", expected)):
+            np.save(buffer := io.BytesIO(), values)
+            parts[f"self-test/{name}.{side}.npy"] = buffer.getvalue()
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, data in parts.items():
+            # A ZipInfo has a fixed date, so the same export gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def join_seen(digests: Iterable[bytes]) -> bytes:
+    return b"".join(sorted({digest[:SEEN_BYTES] for digest in digests}))
+
+
+def split_seen(blob: bytes) -> frozenset[bytes]:
+    return frozenset(blob[at : at + SEEN_BYTES] for at in range(0, len(blob), SEEN_BYTES))
+
+
+def _unzip(blob: bytes) -> dict[str, bytes]:
+    too_large = ModelError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
+    if len(blob) > MAX_BYTES:
+        raise too_large
+    with zipfile.ZipFile(io.BytesIO(blob)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
+            raise too_large
+        return {name: archive.read(name) for name in archive.namelist()}

@@ -1,0 +1,63 @@
+"""The registry of members: the ways to look at a photo."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_reid.errors import UsageError
+from edge_reid.features.photo import Photo
+
+LOCAL = "local"  # gives many codes per photo, with positions
+JUDGE = "judge"  # the second net of `local`, which compares two aligned photos
+LOCAL_INPUT = "patches"
+LOCAL_BITS = 128
+
+Feature = Callable[[Photo], np.ndarray]
+
+
+def _windows(first: int, end: int) -> dict[str, Feature]:
+    return {
+        "contrast": lambda photo: photo.window_contrast[first:end],
+        "raw": lambda photo: photo.window_maps[first:end],
+    }
+
+
+# The members that give one code per photo, each with the inputs that its net may be trained on.
+GLOBAL_MEMBERS: dict[str, dict[str, Feature]] = {
+    "brightness": _windows(0, 1),
+    "color": _windows(1, 4),
+    "variance": _windows(4, 7),
+}
+MEMBERS = (*GLOBAL_MEMBERS, LOCAL)
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    input: str  # the preprocessing that the net was trained on
+    bits: int
+
+    @property
+    def nets(self) -> tuple[str, ...]:
+        return (LOCAL, JUDGE) if self.name == LOCAL else (self.name,)
+
+    @property
+    def feature(self) -> Feature:
+        return GLOBAL_MEMBERS[self.name][self.input]
+
+    @property
+    def is_known(self) -> bool:
+        if self.name == LOCAL:
+            return (self.input, self.bits) == (LOCAL_INPUT, LOCAL_BITS)
+        return self.input in GLOBAL_MEMBERS.get(self.name, ())
+
+
+def choose_members(wanted: Iterable[str], offered: Iterable[str]) -> tuple[str, ...]:
+    """The wanted names, checked, in the order of those on offer."""
+    wanted, offered = set(wanted), tuple(offered)
+    if unknown := sorted(wanted - set(offered)):
+        raise UsageError(f"no member {unknown[0]!r}: choose from {', '.join(offered)}")
+    if not wanted:
+        raise UsageError(f"name at least one member: {', '.join(offered)}")
+    return tuple(name for name in offered if name in wanted)

@@ -1,0 +1,35 @@
+"""Spread a batch over the cores. Kernels, decoders and runtimes release the GIL, so threads do."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+AHEAD = 4  # items in hand for each thread, which bounds memory
+
+
+def cores() -> int:
+    usable = getattr(os, "sched_getaffinity", None)  # Linux alone knows a process's share
+    return len(usable(0)) if usable else os.cpu_count() or 1
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Iterator[Result]:
+    """Like `map`, on `threads` threads or on every core."""
+    threads = threads or cores()
+    if threads == 1:
+        yield from map(work, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) >= AHEAD * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,163 @@
+"""The one matcher behind `match`, `evaluate`, training and export: candidates, then the decision."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edge_reid.features.photo import Photo
+from edge_reid.model.codes import Codes, pack_signs
+from edge_reid.model.encoder import Encoder
+from edge_reid.model.threshold import Threshold
+from edge_reid.search.hamming import CodeTable
+from edge_reid.search.index import PointIndex
+from edge_reid.search.surfaces import Enrolled, Evidence, SurfaceSearch
+
+GLOBAL_NEIGHBOURS = 3  # proposed to the geometry check, for surfaces whose points recur poorly
+
+
+@dataclass(frozen=True)
+class Scored:
+    owner: int  # the identity's number
+    row: int  # of its best photo
+    score: float
+
+
+@dataclass(frozen=True)
+class Decision:
+    owner: int | None  # None for an unknown object
+    candidates: tuple[Scored, ...]  # best first, one per identity
+    evidence: Mapping[int, Evidence] = field(default_factory=dict)  # by row
+    shortlist: tuple[int, ...] = ()  # rows that `local` found, best first
+
+
+class Matcher:
+    """Enrolled photos are rows, numbered as they are added.
+
+    Any number of threads may match at once; `add` and `remove` need the matcher to themselves.
+    """
+
+    def __init__(self, encoder: Encoder, threshold: Threshold, enrolled: Enrolled) -> None:
+        self.encoder, self.threshold, self.enrolled = encoder, threshold, enrolled
+        self.table = CodeTable(encoder.bits // 64) if encoder.bits else None
+        self.index = PointIndex()
+        self.rows = self.photos = 0  # with and without the removed ones
+        self._owners, self._alive = np.zeros(0, np.int64), np.zeros(0, np.bool_)
+
+    @property
+    def owners(self) -> np.ndarray:
+        return self._owners[: self.rows]
+
+    @property
+    def alive(self) -> np.ndarray:
+        return self._alive[: self.rows]
+
+    def add(self, codes: Codes, owner: int) -> int:
+        row = self.rows
+        if row == len(self._owners):
+            spare = (0, row // 2 + 16)
+            self._owners, self._alive = np.pad(self._owners, spare), np.pad(self._alive, spare)
+        if self.table is not None:
+            self.table.append(codes.joined[None])
+        self._owners[row], self._alive[row] = owner, True
+        self.rows, self.photos = row + 1, self.photos + 1
+        if len(codes.offsets):
+            self.index.add(row, codes.local, codes.offsets, self.alive)
+        return row
+
+    def remove(self, rows: np.ndarray) -> None:
+        self._alive[rows] = False
+        self.photos = int(self.alive.sum())
+        if self.table is not None:
+            self.table.hide(rows)
+
+    def state(self) -> dict[str, np.ndarray]:
+        """The arrays from which `restore` makes this matcher again, with nothing of removed photos."""
+        self.index.repack(self.alive)
+        joined = np.zeros((self.rows, 0), np.uint64) if self.table is None else self.table.codes()
+        joined[~self.alive] = 0
+        entries = self.index.entries[: self.index.end]
+        return {
+            "owners": self.owners, "alive": self.alive, "joined": joined,
+            "lists": self.index.lists, "entries": entries,
+        }  # fmt: skip
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Fill an empty matcher. Raises ValueError if the arrays do not fit together."""
+        if not len(state["owners"]) == len(state["alive"]) == len(state["joined"]):
+            raise ValueError("the arrays differ in length")
+        self.index = PointIndex(state["lists"], state["entries"])
+        self._owners, self._alive, self.rows = state["owners"], state["alive"], len(state["alive"])
+        if self.table is not None:
+            self.table.append(state["joined"])
+        self.remove(np.flatnonzero(~self._alive))
+
+    def match(
+        self,
+        photo: Photo,
+        top: int = 1,
+        threshold: float | None = None,
+        any_rotation: bool = False,
+        ignored: Sequence[int] = (),
+    ) -> Decision:
+        """Decide who this is, as if the `ignored` rows were not enrolled."""
+        alive = self.alive
+        if len(ignored):
+            alive = alive.copy()
+            alive[np.asarray(ignored)] = False
+        default = self.threshold.at(self.photos)
+        threshold = default if threshold is None else threshold
+        wanted = max(top, 2)  # the runner-up can veto the best
+        if not self.encoder.has_local:
+            candidates = self._nearest(photo, alive, wanted)
+            return Decision(self._decide(candidates, threshold), candidates[:top])
+
+        # A lowered threshold must not end the search at the first poor fit.
+        enough = max(threshold, default)
+        search = SurfaceSearch(
+            photo, self.encoder, self.index, self.enrolled, self.owners, alive, enough
+        )
+        search.run(any_rotation, lambda: [c.row for c in self._nearest(photo, alive, GLOBAL_NEIGHBOURS)])
+        ranked = search.ranked()
+        candidates = self._by_identity(ranked, wanted)
+        owner = self._decide(candidates, threshold)
+        if len(candidates) < top:  # the rest showed no likeness to `local`, and follow unscored
+            ranked += [(other.row, 0.0) for other in self._nearest(photo, alive, top)]
+            candidates = self._by_identity(ranked, top)
+        return Decision(owner, candidates[:top], search.evidence, search.shortlist())
+
+    def distances(self, photo: Photo) -> np.ndarray:
+        """The Hamming distance of the global members' bits to every row."""
+        if self.table is None:
+            return np.zeros(self.rows, np.int32)
+        return self.table.distances(pack_signs(self.encoder.global_outputs(photo)))
+
+    def _nearest(self, photo: Photo, alive: np.ndarray, wanted: int) -> tuple[Scored, ...]:
+        """The nearest identities by the global members. Unrelated codes score about 0."""
+        if self.table is None:
+            return ()
+        code, k = pack_signs(self.encoder.global_outputs(photo))[None], 4 * wanted
+        while True:
+            (distances,), (rows,) = self.table.nearest(code, k)
+            scores = np.maximum(1 - 2 * distances / self.encoder.bits, 0)
+            kept = alive[rows]
+            ranked = zip(rows[kept].tolist(), scores[kept].tolist(), strict=True)
+            candidates = self._by_identity(list(ranked), wanted)
+            if len(candidates) == wanted or len(rows) < k:
+                return candidates
+            k *= 4
+
+    def _by_identity(self, ranked: list[tuple[int, float]], most: int) -> tuple[Scored, ...]:
+        best: dict[int, Scored] = {}
+        for row, score in ranked:
+            owner = int(self._owners[row])
+            if owner not in best and len(best) < most:
+                best[owner] = Scored(owner, row, score)
+        return tuple(best.values())
+
+    def _decide(self, candidates: tuple[Scored, ...], threshold: float) -> int | None:
+        if not candidates or candidates[0].score < threshold:
+            return None
+        runner_up = candidates[1].score if len(candidates) > 1 else -1.0
+        tied = runner_up >= self.threshold.rival * candidates[0].score
+        return None if tied else candidates[0].owner

@@ -1,0 +1,200 @@
+"""One query's search with the `local` member: vote, check the geometry, verify, stop early."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from edge_reid import images
+from edge_reid.features.photo import Photo
+from edge_reid.features.points import QUERY_POINTS, patch_frame
+from edge_reid.model.codes import Codes
+from edge_reid.model.encoder import Encoder
+from edge_reid.model.members import JUDGE
+from edge_reid.search.geometry import agreeing_points
+from edge_reid.search.index import PointIndex, confident_bits
+from edge_reid.search.verify import compare
+
+
+class Enrolled(Protocol):
+    """Where the enrolled photos' bulky parts are kept."""
+
+    def codes(self, row: int) -> Codes: ...
+
+    def stored_copy(self, row: int) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class Look:
+    """One pass over the index."""
+
+    points: int  # how many of the query's strongest
+    probes: int  # lists read for each
+    reach: float  # pixels between a point and its partner, once roll and scale are undone
+    shortlist: int  # photos whose geometry is checked
+    roll: float = 0.0  # degrees
+    width: float = 1.0  # of the object in the query, against the enrolled photo
+    height: float = 1.0
+
+    @cached_property
+    def frame(self) -> np.ndarray:
+        return patch_frame(math.radians(self.roll), self.width, self.height)
+
+    @cached_property
+    def undo(self) -> np.ndarray:
+        return np.linalg.inv(self.frame)
+
+
+GLANCE = Look(points=48, probes=8, reach=50, shortlist=2)  # settles most queries
+STUDY = Look(QUERY_POINTS, probes=12, reach=75, shortlist=8)
+# The net bridges 8° and 12% of scale; these looks cover the rest of the envelope.
+CORNERS = (
+    *(Look(128, 8, 70, 2, roll, scale, scale) for roll in (-10, 10) for scale in (0.85, 1.17)),
+    *(Look(128, 8, 70, 2, 0, 1.13**side, 1.13**-side) for side in (-1, 1)),
+)
+TURNS = tuple(
+    Look(160, 10, 75, 2, roll, scale, scale)
+    for scale in (1.0, 0.85, 1.17)
+    for roll in sorted(range(-165, 181, 15), key=lambda roll: (roll % 90 > 0, abs(roll)))
+    if roll
+)
+
+CONVINCING = 6.0  # strength at which a photo is verified at once, in the hope of stopping
+FAINT = 1.0  # and below which it is never verified
+LAST_RESORTS = 3  # photos in between that are verified when every look has failed
+RIVAL_VOTES = 0.2  # share of the leader's votes from which another identity may be its twin
+STRONG_VOTES = 1.5  # more than chance gives a photo
+MOST_VERIFIED = 12  # bounds the time of a query that resembles everything
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known for and against one enrolled photo. Points are at the working size."""
+
+    row: int
+    strength: float  # the agreeing points, each weighted by its rarity
+    pose: np.ndarray  # 3×3, from the query to the enrolled photo
+    here: np.ndarray  # float32[n, 2]: the agreeing points in the query
+    there: np.ndarray  # and in the enrolled photo
+    score: float | None = None  # None until verified
+    odds: np.ndarray | None = None  # the judge's, per cell of the query's canvas
+
+
+@dataclass(frozen=True)
+class _View:
+    """The query's codes under one look."""
+
+    look: Look
+    packed: np.ndarray
+    offsets: np.ndarray  # of the points from the photo's centre, with roll and scale undone
+    chance: np.ndarray  # bits at which each code meets unrelated ones
+
+
+class SurfaceSearch:
+    def __init__(
+        self,
+        photo: Photo,
+        encoder: Encoder,
+        index: PointIndex,
+        enrolled: Enrolled,
+        owners: np.ndarray,
+        alive: np.ndarray,
+        threshold: float,
+    ) -> None:
+        self.photo, self.encoder, self.index, self.enrolled = photo, encoder, index, enrolled
+        self.owners, self.alive, self.threshold = owners, alive, threshold
+        self.evidence: dict[int, Evidence] = {}
+        self.votes: dict[int, float] = {}
+        self.found: set[int] = set()  # the identities that have passed
+        self.verified = 0
+
+    def run(self, any_rotation: bool, global_neighbours: Callable[[], Iterable[int]]) -> None:
+        """Look until an identity passes, or nothing is left to try."""
+        if not len(self.photo.points):
+            return
+        for look in (GLANCE, STUDY, *CORNERS, *(TURNS if any_rotation else ())):
+            view, leaders = self._vote(look)
+            self._check(view, leaders, global_neighbours() if look is STUDY else ())
+            self._verify(CONVINCING, MOST_VERIFIED)
+            if self.found:
+                break
+        else:
+            self._verify(FAINT, LAST_RESORTS)
+        if self.found:  # a twin must get its hearing, however weak its points
+            self._verify(FAINT, MOST_VERIFIED, share_of_best=RIVAL_VOTES)
+
+    def ranked(self) -> list[tuple[int, float]]:
+        """Every photo examined, with its score, best first; an unverified one scores 0."""
+        items = sorted(self.evidence.values(), key=lambda item: (-(item.score or 0), -item.strength))
+        return [(item.row, item.score or 0.0) for item in items]
+
+    def shortlist(self) -> tuple[int, ...]:
+        """The photos with real evidence for them, best first."""
+        scored = [row for row, score in self.ranked() if score > 0]
+        voted = sorted(self.votes, key=lambda row: -self.votes[row])
+        return tuple(dict.fromkeys(scored + voted))
+
+    def _vote(self, look: Look) -> tuple[_View, list[tuple[int, float]]]:
+        outputs = self.encoder.local_outputs(self.photo, look.points, look.frame)
+        packed = confident_bits(outputs)
+        offsets = self.photo.offsets[: look.points] @ look.undo.T
+        rows, votes, chance = self.index.vote(
+            outputs, packed, offsets, look.reach, look.probes, self.alive
+        )
+        leaders = list(zip(rows.tolist(), votes.tolist(), strict=True))
+        for row, vote in leaders:
+            if vote >= STRONG_VOTES:
+                self.votes[row] = max(vote, self.votes.get(row, 0.0))
+        return _View(look, packed, offsets, chance), leaders
+
+    def _check(self, view: _View, leaders: list[tuple[int, float]], others: Iterable[int]) -> None:
+        """Check the geometry of the best-voted photos: two at most of any one identity."""
+        taken: list[int] = []
+        for row, vote in leaders:
+            if view.look is GLANCE and vote < max(STRONG_VOTES, RIVAL_VOTES * leaders[0][1]):
+                break
+            owner = int(self.owners[row])
+            if len(taken) >= view.look.shortlist and vote < STRONG_VOTES:
+                break
+            if taken.count(owner) < (1 if view.look is GLANCE else 2):
+                taken.append(owner)
+                self._check_photo(view, row)
+            if len(taken) == view.look.shortlist + 2:
+                break
+        for row in others:
+            self._check_photo(view, row)
+
+    def _check_photo(self, view: _View, row: int) -> None:
+        codes = self.enrolled.codes(row)
+        strength, pose, pairs = agreeing_points(
+            view.packed, view.offsets, view.chance, codes.local, codes.offsets, view.look.reach
+        )
+        known = self.evidence.get(row)
+        # A photo that failed is tried again only on a much better pose.
+        if known is None or strength > known.strength * (1 if known.score is None else 1.4):
+            middle, other = np.divide(self.photo.log.shape[::-1], 2), np.divide(codes.shape[::-1], 2)
+            pose[:2, :2] = pose[:2, :2] @ view.look.undo
+            pose[:2, 2] += other - pose[:2, :2] @ middle
+            here, there = self.photo.points[pairs[:, 0]], codes.offsets[pairs[:, 1]] + other
+            self.evidence[row] = Evidence(row, strength, pose, here, there)
+
+    def _verify(self, least: float, most: int, share_of_best: float = 0.0) -> None:
+        ranked = sorted(self.evidence.values(), key=lambda item: -item.strength)
+        least = max(least, share_of_best * ranked[0].strength if ranked else 0)
+        most = min(self.verified + most, MOST_VERIFIED)
+        for item in ranked:
+            owner = int(self.owners[item.row])
+            if item.strength < least or self.verified >= most or len(self.found) > 1:
+                break
+            if item.score is not None or owner in self.found:
+                continue
+            grey = images.decode_grey(self.enrolled.stored_copy(item.row))
+            score, odds = compare(self.photo, grey, item.pose, self.encoder.nets[JUDGE])
+            self.evidence[item.row] = replace(item, score=score, odds=odds)
+            self.verified += 1
+            if score >= self.threshold:
+                self.found.add(owner)
+                least = max(least, RIVAL_VOTES * item.strength)

@@ -1,0 +1,82 @@
+"""The judge: a small net that sees two aligned photos and says, cell by cell, if one surface made both.
+
+Look-alikes share their marks in training, so a mark that agrees earns log-odds of zero.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from edge_reid.data.scenes import Scene, Shot, random_pose
+from edge_reid.features import pairs
+from edge_reid.features.sampling import STEPS
+from edge_reid.features.surface import detail_map, log_image, scaling
+from edge_reid.search.align import align
+from edge_reid.train.loop import device, optimise
+from edge_reid.train.patches import fast_precision
+
+CROP = 64
+BATCH = 48  # scenes; each gives one true pair and one false
+
+
+class JudgeNet(nn.Sequential):
+    def __init__(self) -> None:
+        layers: list[nn.Module] = []
+        for inputs, outputs, size, stride in (
+            (pairs.CHANNELS, 16, 4, 2),
+            (16, 32, 3, 2),
+            (32, 32, 3, 1),
+            (32, 32, 3, 2),
+            (32, 32, 3, 1),
+        ):
+            convolution = nn.Conv2d(inputs, outputs, size, stride, padding=1, bias=False)
+            layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU()]
+        super().__init__(*layers, nn.Conv2d(32, 1, 1))
+
+
+def aligned_scene(scene: Scene, rng: np.random.Generator) -> np.ndarray:
+    """int8[3, HEIGHT, WIDTH]: the query, the same surface and the look-alike, nearly aligned."""
+    log = log_image(scene.query.grey)
+    frame = pairs.canvas_frame(log.shape)
+    canvas = pairs.warp(detail_map(log), frame, pairs.NO_BEND)
+    on_surface = scene.query.pose @ scaling(log.shape, scene.query.grey.shape) @ frame
+    error = random_pose(rng, pairs.WIDTH, pairs.HEIGHT, 0.025)
+
+    def drawn(shot: Shot) -> np.ndarray:
+        # Through the real alignment, so that the judge knows how well it flatters a stranger.
+        enrolled = log_image(shot.grey)
+        pose = scaling(shot.grey.shape, enrolled.shape) @ np.linalg.inv(shot.pose) @ on_surface
+        return align(canvas, detail_map(enrolled), pose @ error)[0]
+
+    maps = np.stack([canvas, drawn(scene.same), drawn(scene.other)])
+    # 0 means "outside the photo", so nothing inside may round to it.
+    return (np.sign(maps) * np.rint(np.abs(maps) * STEPS).clip(1, 127)).astype(np.int8)
+
+
+def fit(net: nn.Module, scenes: np.ndarray, seed: int, steps: int, rate: float = 6e-3) -> None:
+    """Train in place on the stacked output of `aligned_scene`."""
+    rng = np.random.default_rng(seed)
+    net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    truth = torch.tensor([1.0, 0.0], device=device()).repeat_interleave(BATCH)[:, None, None]
+
+    def crop() -> np.ndarray:
+        x, y = rng.integers(pairs.WIDTH - CROP), rng.integers(pairs.HEIGHT - CROP)
+        cut = scenes[rng.integers(len(scenes)), :, y : y + CROP, x : x + CROP]
+        cut = cut[:, :: rng.choice((1, -1)), :: rng.choice((1, -1))]
+        return cut.transpose(0, 2, 1) if rng.random() < 0.5 else cut
+
+    def loss_of_step() -> Tensor:
+        query, same, other = np.stack([crop() for _ in range(BATCH)], 1) / np.float32(STEPS)
+        maps = [pairs.pair_maps(query[n], side[n]) for side in (same, other) for n in range(BATCH)]
+        batch = torch.from_numpy(np.stack(maps)).to(device(), memory_format=torch.channels_last)
+        with fast_precision():
+            odds = net(batch)[:, 0].float()
+        inside = batch[:, 1, pairs.CELL // 2 :: pairs.CELL, pairs.CELL // 2 :: pairs.CELL] != 0
+        losses = functional.binary_cross_entropy_with_logits(
+            odds, truth.expand_as(odds), reduction="none"
+        )
+        return (losses * inside).mean()
+
+    optimise(net, loss_of_step, steps, rate, "judge")
+    net.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
