@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -18,9 +19,9 @@ def cores() -> int:
 
 
 def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None, ahead: int = 0
 ) -> Iterator[Result]:
-    """Like `map`, on `threads` threads or on every core."""
+    """Like `map`, on `threads` threads or on every core, with `ahead` more items in hand."""
     threads = threads or cores()
     if threads == 1:
         yield from map(work, items)
@@ -29,7 +30,13 @@ def in_order(
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) >= AHEAD * threads:
+            if len(pending) >= AHEAD * threads + ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

@@ -1,1 +1,60 @@
-"""The command line."""
+"""The command line. Each command imports its machinery when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from edge_reid.cli import demo, enroll, evaluate, export, gallery, match, simulate, train
+from edge_reid.cli.output import say
+from edge_reid.errors import EdgeReidError, UsageError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    enroll.enroll,
+    match.match,
+    evaluate.evaluate,
+    train.train,
+    export.export,
+    simulate.simulate,
+):
+    app.command()(command)
+app.add_typer(gallery.app, name="gallery")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"edge-reid {metadata.version('edge-reid')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Recognise individual objects from one photograph."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # a name that the terminal cannot show is no error
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="edge-reid")
+    except EdgeReidError as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        say(f"Error: {where}{error.strerror or error}")
+        sys.exit(1)

@@ -119,6 +119,16 @@ class Store:
             yield from rows
             photo = rows[-1][0]
 
+    def pending_model(self, file: bytes) -> int | None:
+        """The number of this model, if a rebuild has begun with it."""
+        sql = "SELECT number FROM models WHERE file = ? AND number != (SELECT model FROM settings)"
+        return self.database.value(sql, file)
+
+    def photos_without_codes(self, model: int) -> list[int]:
+        sql = """SELECT number FROM photos
+            WHERE NOT EXISTS (SELECT 1 FROM codes WHERE photo = photos.number AND model = ?)"""
+        return [number for (number,) in self.database.rows(sql, model)]
+
     def _one(self, sql: str, *values: int) -> tuple[int, bytes]:
         for crc, blob in self.database.rows(sql, *values):
             return crc, blob

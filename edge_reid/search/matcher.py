@@ -1,6 +1,6 @@
 """The one matcher behind `match`, `evaluate`, training and export: candidates, then the decision."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,6 +29,11 @@ class Decision:
     candidates: tuple[Scored, ...]  # best first, one per identity
     evidence: Mapping[int, Evidence] = field(default_factory=dict)  # by row
     shortlist: tuple[int, ...] = ()  # rows that `local` found, best first
+
+
+def likeness(distances: np.ndarray, bits: int) -> np.ndarray:
+    """The global members' score: 1 for equal codes, and about 0 for unrelated ones."""
+    return np.maximum(1 - 2 * distances / bits, 0)
 
 
 class Matcher:
@@ -98,13 +103,14 @@ class Matcher:
         top: int = 1,
         threshold: float | None = None,
         any_rotation: bool = False,
-        ignored: Sequence[int] = (),
+        among: np.ndarray | None = None,
+        pad: bool = True,
     ) -> Decision:
-        """Decide who this is, as if the `ignored` rows were not enrolled."""
-        alive = self.alive
-        if len(ignored):
-            alive = alive.copy()
-            alive[np.asarray(ignored)] = False
+        """Decide who this is, as if only the rows marked in `among` were enrolled.
+
+        With `pad`, identities that `local` found no likeness to fill the `top` candidates.
+        """
+        alive = self.alive if among is None else among & self.alive
         default = self.threshold.at(self.photos)
         threshold = default if threshold is None else threshold
         wanted = max(top, 2)  # the runner-up can veto the best
@@ -121,8 +127,10 @@ class Matcher:
         ranked = search.ranked()
         candidates = self._by_identity(ranked, wanted)
         owner = self._decide(candidates, threshold)
-        if len(candidates) < top:  # the rest showed no likeness to `local`, and follow unscored
-            ranked += [(other.row, 0.0) for other in self._nearest(photo, alive, top)]
+        if pad and len(candidates) < top:
+            ranked += [(row, 0.0) for row in search.also_ran()]
+            if len(self._by_identity(ranked, top)) < top:
+                ranked += [(other.row, 0.0) for other in self._nearest(photo, alive, top)]
             candidates = self._by_identity(ranked, top)
         return Decision(owner, candidates[:top], search.evidence, search.shortlist())
 
@@ -133,13 +141,13 @@ class Matcher:
         return self.table.distances(pack_signs(self.encoder.global_outputs(photo)))
 
     def _nearest(self, photo: Photo, alive: np.ndarray, wanted: int) -> tuple[Scored, ...]:
-        """The nearest identities by the global members. Unrelated codes score about 0."""
+        """The nearest identities by the global members."""
         if self.table is None:
             return ()
         code, k = pack_signs(self.encoder.global_outputs(photo))[None], 4 * wanted
         while True:
             (distances,), (rows,) = self.table.nearest(code, k)
-            scores = np.maximum(1 - 2 * distances / self.encoder.bits, 0)
+            scores = likeness(distances, self.encoder.bits)
             kept = alive[rows]
             ranked = zip(rows[kept].tolist(), scores[kept].tolist(), strict=True)
             candidates = self._by_identity(list(ranked), wanted)

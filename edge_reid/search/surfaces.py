@@ -109,6 +109,7 @@ class SurfaceSearch:
         self.evidence: dict[int, Evidence] = {}
         self.votes: dict[int, float] = {}
         self.found: set[int] = set()  # the identities that have passed
+        self.leaders: list[tuple[int, float]] = []
         self.verified = 0
 
     def run(self, any_rotation: bool, global_neighbours: Callable[[], Iterable[int]]) -> None:
@@ -131,6 +132,10 @@ class SurfaceSearch:
         items = sorted(self.evidence.values(), key=lambda item: (-(item.score or 0), -item.strength))
         return [(item.row, item.score or 0.0) for item in items]
 
+    def also_ran(self) -> list[int]:
+        """The photos with most votes in the last look, examined or not."""
+        return [row for row, _ in self.leaders]
+
     def shortlist(self) -> tuple[int, ...]:
         """The photos with real evidence for them, best first."""
         scored = [row for row, score in self.ranked() if score > 0]
@@ -144,7 +149,7 @@ class SurfaceSearch:
         rows, votes, chance = self.index.vote(
             outputs, packed, offsets, look.reach, look.probes, self.alive
         )
-        leaders = list(zip(rows.tolist(), votes.tolist(), strict=True))
+        self.leaders = leaders = list(zip(rows.tolist(), votes.tolist(), strict=True))
         for row, vote in leaders:
             if vote >= STRONG_VOTES:
                 self.votes[row] = max(vote, self.votes.get(row, 0.0))

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_reid.cli.options import Members, member_names
+from edge_reid.cli.output import say, table, training_extra
+from edge_reid.cli.train import show_scores
+from edge_reid.errors import UsageError
+
+
+def export(
+    run: Annotated[
+        Path | None, typer.Argument(help="By default ./run, or else the built-in model's run.")
+    ] = None,
+    target: Annotated[str | None, typer.Option(metavar="onnx|tflite", help="The runtime.")] = None,
+    precision: Annotated[
+        str | None, typer.Option(metavar="fp32|fp16|int8", help="By default int8.")
+    ] = None,
+    members: Members = None,
+    recipe_file: Annotated[
+        Path | None, typer.Option("--recipe", metavar="FILE", help="Settings in TOML.")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The model file to write.")] = Path("model.reid"),
+) -> None:
+    """Turn a run into a model file for the device, checked against the trained model."""
+    with training_extra("Export"):
+        from edge_reid.export.recipe import read_recipe
+
+        recipe = read_recipe(
+            recipe_file, target=target, precision=precision, members=member_names(members)
+        )
+        from edge_reid.export import exporting
+        from edge_reid.train.run import BUILT_IN_RUN
+
+    if out.is_dir() or (out.exists() and out.suffix != ".reid"):
+        raise UsageError(f"{out} exists and is not a .reid file: choose another --out")
+    if run is None:
+        run = Path("run") if Path("run").exists() else BUILT_IN_RUN
+    source = "the built-in model's run" if run == BUILT_IN_RUN else f"the run {run}"
+    say(f"Exporting {source} to {recipe.precision} {recipe.target}.")
+    result = exporting.export(run, recipe, out)
+    table([("net", "bit agreement"), *result.agreement.items()])
+    print()
+    title = f"{result.exported.queries} queries"
+    show_scores(title, {"trained": result.trained, "exported": result.exported})
+    if result.note:
+        say(result.note)
+    model = result.model
+    size, threshold = len(model.blob) // 1000, model.manifest.threshold.base
+    say(f"Wrote {model.describe()}: {size:,} kB, threshold {threshold:.3f}.")

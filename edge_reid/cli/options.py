@@ -1,0 +1,22 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+GalleryPath = Annotated[Path, typer.Argument(metavar="GALLERY", help="The gallery file.")]
+DatasetPath = Annotated[
+    Path, typer.Argument(metavar="DATASET", help="A folder with a folder per identity, or a CSV.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+ModelName = Annotated[
+    str | None,
+    typer.Option("--model", help="A .reid file, or a built-in model: builtin, builtin-tflite."),
+]
+Members = Annotated[str | None, typer.Option(help="Members, such as brightness,variance.")]
+Threads = Annotated[int | None, typer.Option(min=1, max=256, help="By default, every core.")]
+
+
+def member_names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]

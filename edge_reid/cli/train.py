@@ -1,0 +1,57 @@
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edge_reid.cli.options import DatasetPath, Members, member_names
+from edge_reid.cli.output import Failures, say, table, training_extra
+
+if TYPE_CHECKING:
+    from edge_reid.evaluate.scoring import Scores
+
+
+def train(
+    path: DatasetPath,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder to write.")] = Path("run"),
+    preset: Annotated[str, typer.Option(metavar="default|paper", help="The recipe.")] = "default",
+    members: Members = None,
+    fusion: Annotated[str, typer.Option(help="How the members' codes are joined.")] = "concat",
+    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Of the split and the training.")] = 0,
+    force: Annotated[bool, typer.Option("--force", help="Replace a finished run.")] = False,
+) -> None:
+    """Train a model on your own photos."""
+    from edge_reid.data.layouts import read_dataset
+
+    dataset = read_dataset(path)
+    with training_extra("Training"):
+        from edge_reid.evaluate.calibration import scarcity_note
+        from edge_reid.train import training
+        from edge_reid.train.loop import device
+        from edge_reid.train.run import check_destination, save_run
+
+    plan = training.make_plan(preset, member_names(members), fusion, seed)
+    check_destination(out, force)
+    names = ", ".join(member.name for member in plan.members)
+    say(f"Training {names} with the {preset} recipe and seed {seed}, on the {device().type}.")
+    failures = Failures()
+    trained = training.train(dataset, plan, failures.add_once)
+    save_run(out, trained.run, trained.held_out, force)
+    kept, held = (len({s.identity for s in part}) for part in (trained.trained_on, trained.held_out))
+    threshold = trained.run.manifest.threshold.base
+    say(f"Trained on {kept} identities, and set the threshold to {threshold:.3f} on {held} others.")
+    if note := scarcity_note(trained.held_out):
+        say(note)
+    rows = training.accuracy_table(trained, seed)
+    first = next(iter(rows.values()))
+    say(f"On {first.gallery} held-out identities, one photo of each enrolled, {first.queries} queries:")
+    show_scores("member", rows)
+    say(f"Wrote {out}. Next: edge-reid export {out} --target onnx")
+    failures.finish()
+
+
+def show_scores(title: str, rows: Mapping[str, "Scores"]) -> None:
+    table([
+        (title, "Rank-1", "Rank-5", "identified", "false match"),
+        *((name, s.rank1, s.rank5, s.identified, s.false_match) for name, s in rows.items()),
+    ])  # fmt: skip

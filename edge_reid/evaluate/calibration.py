@@ -1,0 +1,81 @@
+"""Fit the threshold for "unknown" on identities that no net was trained on."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from edge_reid.data.samples import Sample
+from edge_reid.evaluate.scratch import ScratchGallery
+from edge_reid.features.photo import Photo
+from edge_reid.model.encoder import Encoder
+from edge_reid.model.threshold import SMALLEST_GALLERY, Threshold
+from edge_reid.parallel import in_order
+from edge_reid.progress import progress
+from edge_reid.search.matcher import likeness
+
+ENOUGH_IDENTITIES = 40  # with fewer, the threshold is stricter, and users are told
+
+STRANGERS_NAMED = 5e-4  # the aim: half of the 0.1% that is promised
+TAIL = 0.02  # the share of strangers' scores from which the rarer ones are extrapolated
+GLOBAL_RIVAL = 0.9  # global scores are crowded, and a runner-up is usually not far behind
+
+# Held-out objects cannot show what a new mark will do, so `local` never goes below the score that
+# holds against the simulated look-alikes.
+LOCAL_FLOOR = 0.3
+LOCAL_MARGIN = 0.1  # above the best stranger; and the most that scarce data adds
+LOCAL_CEILING = 0.7  # a stranger above this is a twin, or an object under two names
+LOCAL_RIVAL = 0.6
+LOCAL_STRANGERS = 400  # photos, at most; each takes a full search
+
+
+def calibrate(encoder: Encoder, samples: Sequence[Sample]) -> Threshold:
+    """`samples` must show at least two identities."""
+    with ScratchGallery(encoder, Threshold(LOCAL_FLOOR, 0, LOCAL_RIVAL)) as gallery:
+        gallery.fill(samples, screen=False)
+        return _of_local(gallery) if encoder.has_local else _of_global(gallery)
+
+
+def _of_local(gallery: ScratchGallery) -> Threshold:
+    matcher = gallery.matcher
+
+    def best_stranger(row: int) -> float:
+        others = matcher.owners != matcher.owners[row]
+        found = matcher.match(Photo(gallery.samples[row].path), among=others, pad=False)
+        return found.candidates[0].score if found.candidates else 0.0
+
+    rows = range(0, matcher.rows, math.ceil(matcher.rows / LOCAL_STRANGERS))
+    highest = max(progress(in_order(best_stranger, rows), "calibrating", len(rows)))
+    scarcity = max(1 - len(gallery.owner_of) / ENOUGH_IDENTITIES, 0)
+    base = max(LOCAL_FLOOR, highest + LOCAL_MARGIN) + LOCAL_MARGIN * scarcity
+    return Threshold(round(min(base, LOCAL_CEILING), 4), growth=0, rival=LOCAL_RIVAL)
+
+
+def _of_global(gallery: ScratchGallery) -> Threshold:
+    """The square of a bell-shaped score has an exponential tail, which can be extended."""
+    matcher, bits = gallery.matcher, gallery.matcher.encoder.bits
+    table = matcher.table
+    assert table is not None
+    counts = np.zeros(bits + 1)
+    for code, owner in zip(table.codes(), matcher.owners, strict=True):
+        counts += np.bincount(table.distances(code)[matcher.owners != owner], minlength=bits + 1)
+    squares = likeness(np.arange(bits + 1), bits) ** 2  # falling
+    share = counts / counts.sum()
+    edge = int(np.searchsorted(share.cumsum(), TAIL))
+    in_tail = np.diff(np.minimum(share.cumsum(), TAIL), prepend=0)
+    scale = max(float(in_tail @ squares) / TAIL - squares[edge], 2 / bits)  # at least coin tosses
+    # Pairs of photos are not independent; the pairs of identities are what there is to go by.
+    identities = len(gallery.owner_of)
+    scale *= 1 + 2 / math.sqrt(TAIL * identities * (identities - 1) / 2)
+    base = math.sqrt(squares[edge] + scale * math.log(TAIL * SMALLEST_GALLERY / STRANGERS_NAMED))
+    return Threshold(round(min(base, 1), 4), round(min(scale, 1), 6), GLOBAL_RIVAL)
+
+
+def scarcity_note(samples: Sequence[Sample]) -> str | None:
+    identities = len({sample.identity for sample in samples})
+    if identities >= ENOUGH_IDENTITIES:
+        return None
+    return (
+        f"Only {identities} identities are held out, too few to calibrate the threshold well, so "
+        f"it is set stricter and more objects will be unknown. {ENOUGH_IDENTITIES} would do."
+    )

@@ -1,0 +1,88 @@
+"""A throwaway gallery for scoring any encoder through the matcher that `match` uses."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from edge_reid.data.samples import Sample
+from edge_reid.errors import PhotoError
+from edge_reid.features.photo import Photo
+from edge_reid.model.codes import Codes
+from edge_reid.model.encoder import Encoder
+from edge_reid.model.threshold import Threshold
+from edge_reid.parallel import in_order
+from edge_reid.progress import progress
+from edge_reid.search.matcher import Matcher
+from edge_reid.search.screening import conflict, is_findable
+
+Unreadable = Callable[[Sample, PhotoError], None]
+
+
+def stop(sample: Sample, error: PhotoError) -> None:
+    raise PhotoError(f"{sample.path}: {error}") from error
+
+
+class ScratchGallery:
+    """The bulky parts lie in a temporary file, so that memory stays that of a real gallery."""
+
+    def __init__(self, encoder: Encoder, threshold: Threshold) -> None:
+        self.matcher = Matcher(encoder, threshold, self)
+        self.samples: list[Sample] = []  # by row
+        self.owner_of: dict[str, int] = {}
+        self.accepted = np.zeros(0, np.bool_)  # by row: whether `enroll` would have taken it
+        self._file, self._turn = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self._ends = [0]
+
+    def __enter__(self) -> "ScratchGallery":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._file.close()
+
+    def codes(self, row: int) -> Codes:
+        return Codes.from_bytes(self._read(2 * row))
+
+    def stored_copy(self, row: int) -> bytes:
+        return self._read(2 * row + 1)
+
+    def fill(self, samples: Sequence[Sample], screen: bool, unreadable: Unreadable = stop) -> None:
+        """Enrol the photos. With `screen`, those that `enroll` would refuse are marked so."""
+        matcher, encoder = self.matcher, self.matcher.encoder
+
+        def encoded(sample: Sample) -> tuple[Photo, Codes, bool] | PhotoError:
+            try:
+                photo = Photo(sample.path)
+            except PhotoError as error:
+                return error
+            codes = encoder.encode(photo)
+            return photo, codes, not screen or is_findable(photo, codes, encoder, matcher.threshold)
+
+        accepted = np.zeros(len(samples), np.bool_)
+        results = progress(in_order(encoded, samples), "enrolling", len(samples))
+        for sample, result in zip(samples, results, strict=True):
+            if isinstance(result, PhotoError):
+                unreadable(sample, result)
+                continue
+            photo, codes, fit = result
+            owner, row = self.owner_of.setdefault(sample.identity, len(self.owner_of)), matcher.rows
+            if screen and fit:
+                fit = conflict(matcher, photo, owner, False, among=accepted[:row]) is None
+            accepted[row] = fit
+            if encoder.has_local:
+                self._write(codes.to_bytes(), photo.stored_copy)
+            matcher.add(codes, owner)
+            self.samples.append(sample)
+        self.accepted = accepted[: matcher.rows]
+
+    def _write(self, *parts: bytes) -> None:
+        with self._turn:
+            self._file.seek(self._ends[-1])
+            for part in parts:
+                self._ends.append(self._ends[-1] + self._file.write(part))
+
+    def _read(self, part: int) -> bytes:
+        with self._turn:
+            self._file.seek(self._ends[part])
+            return self._file.read(self._ends[part + 1] - self._ends[part])

@@ -1,0 +1,69 @@
+"""What to export, and how much accuracy it may lose."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, get_args
+
+import tomli
+
+from edge_reid.errors import UsageError
+from edge_reid.model.file import ASSETS
+from edge_reid.model.members import MEMBERS, choose_members
+from edge_reid.model.runtime import Precision, Target
+
+# Below the fewest queries, one flip would be a fifth of the default budget.
+RANGES = {"budget": (0, 100), "bit_agreement": (0, 1), "queries": (500, 1_000_000)}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    target: Target
+    precision: Precision
+    precisions: Mapping[str, Precision]  # of the members that differ from the rest
+    budget: float  # in points
+    bit_agreement: float
+    queries: int
+    members: list[str] | None = None
+
+    def precision_of(self, member: str) -> Precision:
+        return self.precisions.get(member, self.precision)
+
+
+def read_recipe(file: Path | None = None, **flags: Any) -> Recipe:
+    """The defaults, overridden by the file, overridden by the flags that are not None."""
+    given = _parse(ASSETS / "recipe.toml") | (_parse(file) if file else {})
+    given |= {key: value for key, value in flags.items() if value is not None}
+    keys = [field.name for field in fields(Recipe)]
+    if unknown := sorted(set(given) - set(keys)):
+        raise UsageError(f"the recipe has no key {unknown[0]!r}: choose from {', '.join(keys)}")
+    if "target" not in given:
+        raise UsageError("say which runtime to export for: --target onnx or --target tflite")
+    recipe = Recipe(**given)
+    if not isinstance(recipe.precisions, dict) or not isinstance(recipe.members, list | None):
+        raise UsageError("in a recipe, members is a list and precisions is a table")
+    for names in (recipe.members, recipe.precisions):
+        if names:
+            choose_members(map(str, names), MEMBERS)
+    _check_choice("target", recipe.target, Target)
+    for precision in (recipe.precision, *recipe.precisions.values()):
+        _check_choice("precision", precision, Precision)
+    for key, (low, high) in RANGES.items():
+        kinds = (int,) if key == "queries" else (int, float)
+        if type(given[key]) not in kinds or not low <= given[key] <= high:
+            raise UsageError(f"{key} must be a number from {low} to {high}, not {given[key]!r}")
+    return recipe
+
+
+def _check_choice(key: str, value: object, kind: object) -> None:
+    if value not in get_args(kind):
+        raise UsageError(f"no {key} {value!r}: choose from {', '.join(get_args(kind))}")
+
+
+def _parse(file: Path) -> dict[str, Any]:
+    try:
+        return tomli.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read the recipe {file}: {error.strerror}") from error
+    except ValueError as error:
+        raise UsageError(f"the recipe {file} is not TOML in UTF-8: {error}") from error

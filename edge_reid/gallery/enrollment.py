@@ -1,0 +1,91 @@
+"""Photos on their way into a gallery: encoded apart from it, then checked and stored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_reid import images
+from edge_reid.errors import EdgeReidError, EnrollmentRefusedError
+from edge_reid.features.photo import Photo
+from edge_reid.gallery.mirror import Mirror
+from edge_reid.model.codes import Codes
+from edge_reid.model.file import Model
+from edge_reid.names import checked_name
+from edge_reid.search.screening import conflict, is_findable
+
+NO_IDENTITY = -1
+
+
+@dataclass(frozen=True)
+class Enrollment:
+    """What became of one photo."""
+
+    identity: str
+    added: bool = False  # False if it failed, or was there already
+    error: EdgeReidError | None = None
+
+
+@dataclass(frozen=True)
+class Prepared:
+    name: str
+    digest: bytes
+    photo: Photo
+    jpeg: bytes
+    codes: Codes
+    model: Model  # that made the codes
+
+
+def prepare(model: Model, name: str, source: images.Source) -> Prepared | Enrollment:
+    """The work that needs no gallery, so that any thread can do it. An Enrollment is a failure."""
+    try:
+        name = checked_name(name)
+        data = source if isinstance(source, np.ndarray) else images.read(source)
+        photo = Photo(data)
+        codes = model.encoder.encode(photo)
+        if not is_findable(photo, codes, model.encoder, model.manifest.threshold):
+            raise EnrollmentRefusedError(
+                "too little texture of its own to be found again: it is blank, dark, blurred, "
+                "smooth or mostly print"
+            )
+    except EdgeReidError as error:
+        return Enrollment(name, error=error)
+    return Prepared(name, images.digest(data), photo, photo.stored_copy, codes, model)
+
+
+def admit(mirror: Mirror, item: Prepared, force: bool, newcomers: set[int]) -> Enrollment:
+    """Store a photo, within a transaction, unless it contradicts the gallery.
+
+    `newcomers` are the identities that this command made; their photos may show any face.
+    """
+    store = mirror.store
+    identity, holders = store.identity_named(item.name), store.identities_with(item.digest)
+    if identity in holders:
+        return Enrollment(item.name)
+    if not force and (reason := _objection(mirror, item, identity, holders, newcomers)):
+        return Enrollment(item.name, error=EnrollmentRefusedError(reason))
+    if identity is None:
+        newcomers.add(identity := store.add_identity(item.name))
+    same_model = item.model is mirror.model  # unless a rebuild has just ended
+    codes = item.codes if same_model else mirror.model.encoder.encode(item.photo)
+    blob = codes.to_bytes()
+    photo = store.add_photo(identity, item.digest, item.jpeg)
+    store.add_codes(photo, mirror.model_number, blob)
+    mirror.add(photo, identity, Codes.from_bytes(blob))  # rounded as any other reader sees them
+    return Enrollment(item.name, added=True)
+
+
+def _objection(
+    mirror: Mirror, item: Prepared, identity: int | None, holders: set[int], newcomers: set[int]
+) -> str | None:
+    if holders:
+        other = mirror.store.name(min(holders))
+        return f"this very photo is already enrolled as {other!r}; --force enrols it anyway"
+    established = identity is not None and identity not in newcomers
+    owner = NO_IDENTITY if identity is None else identity
+    found = conflict(mirror.matcher, item.photo, owner, established, mirror.any_rotation)
+    if found is None:
+        return None
+    name = mirror.store.name(found.owner)
+    if found.kind == "enrolled":
+        return f"this object is already enrolled as {name!r}; --force enrols it anyway"
+    return f"{name!r} is a different object; if this is another face of it, use --force"

@@ -1,0 +1,238 @@
+"""The Python interface to a gallery, which the command line uses too."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from edge_reid import images
+from edge_reid.errors import EdgeReidError, GalleryError, UsageError
+from edge_reid.features.photo import Photo
+from edge_reid.gallery import snapshot, upkeep
+from edge_reid.gallery.enrollment import Enrollment, Prepared, admit, prepare
+from edge_reid.gallery.locks import SharedLock
+from edge_reid.gallery.mirror import Mirror
+from edge_reid.gallery.store import Change, GoneError, Store
+from edge_reid.model.file import Model, load_model
+from edge_reid.parallel import batches, in_order
+from edge_reid.search.matcher import Decision
+
+ModelSource = str | os.PathLike[str] | Model
+Result = TypeVar("Result")
+
+ENROLL_BATCH = 32  # photos that share one commit, and so one wait for the disk
+MAX_TOP = 1000
+RETRIES = 3  # of a match whose candidate another process removes under it
+
+
+@dataclass(frozen=True)
+class Candidate:
+    identity: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Match:
+    identity: str | None  # None for an unknown object
+    score: float  # of the best candidate, from 0 to 1
+    candidates: tuple[Candidate, ...]  # best first
+    ms: float  # from decoding to answer
+
+
+class Gallery:
+    """Enrolled objects in one SQLite file. Threads may share it, and processes the file."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        model: ModelSource | None = None,
+        *,
+        create: bool = True,
+    ) -> None:
+        """Open a gallery, or make one with `model`, by default the built-in surfaces model."""
+        self.path = Path(path)
+        given = None if model is None else _loaded(model)
+        self._store = Store(path, (lambda: (given or load_model()).blob) if create else None)
+        self._lock = SharedLock()
+        self._mirror: Mirror | None = None
+        if given is not None and given.blob != self._store.model_file(self._store.settings()[0]):
+            self._store.close()
+            raise GalleryError(
+                f"{path} was made with another model than {given.origin}: leave the model out, "
+                f"or switch to it with `edge-reid gallery rebuild`"
+            )
+
+    def __enter__(self) -> "Gallery":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock.writing():
+            mirror, self._mirror = self._mirror, None
+            try:
+                if mirror is not None:
+                    mirror.save_if_due()
+            finally:
+                self._store.close()
+
+    @property
+    def model(self) -> Model:
+        return self._read(lambda mirror: mirror.model)
+
+    @property
+    def any_rotation(self) -> bool:
+        """Whether objects may lie at any angle. It is stored, and makes strangers slower."""
+        return self._store.settings()[1]
+
+    @any_rotation.setter
+    def any_rotation(self, wanted: bool) -> None:
+        self._store.set_any_rotation(wanted)
+
+    def identities(self) -> dict[str, int]:
+        """Each name, in order, with its number of photos."""
+        return dict(self._store.identities())
+
+    def match(self, photo: images.Source, top: int = 5, threshold: float | None = None) -> Match:
+        """Name the object in a photo: a path, encoded bytes, or a BGR array."""
+        return self._match(photo, top, threshold, lambda match, *_: match)
+
+    def explain(
+        self, photo: images.Source, top: int = 5, threshold: float | None = None
+    ) -> tuple[Match, np.ndarray]:
+        """Match, and draw the photo beside its best candidates with the evidence, as BGR."""
+        from edge_reid.gallery.explain import draw  # its fonts are slow to import
+
+        def drawn(match: Match, query: Photo, found: Decision, mirror: Mirror) -> tuple[Match, np.ndarray]:
+            names = [candidate.identity for candidate in match.candidates]
+            return match, draw(query, found, names, mirror)
+
+        return self._match(photo, top, threshold, drawn)
+
+    def enroll(self, identity: str, photo: images.Source, *, force: bool = False) -> bool:
+        """Add a photo under a name; it is on disk on return. False if it was there already."""
+        (result,) = self.enroll_many([(identity, photo)], force=force, threads=1)
+        if result.error is not None:
+            raise result.error
+        return result.added
+
+    def enroll_many(
+        self,
+        photos: Iterable[tuple[str, images.Source]],
+        *,
+        force: bool = False,
+        threads: int | None = None,
+    ) -> Iterator[Enrollment]:
+        """Enrol (name, photo) pairs as the result is read: an Enrollment for each, once on disk.
+
+        A photo that fails does not stop the others. The photos that one call gives to a new name
+        may show different faces of the object.
+        """
+        model, newcomers = self.model, set[int]()
+        # A camera may reuse its buffer while the photo waits its turn.
+        held = ((name, s.copy() if isinstance(s, np.ndarray) else s) for name, s in photos)
+        prepared = in_order(lambda pair: prepare(model, *pair), held, threads, ENROLL_BATCH)
+        for batch in batches(prepared, ENROLL_BATCH):
+            with self._changing(), self._store.database.transaction():
+                mirror = self._caught_up()  # now that no other process can write
+                results = [
+                    admit(mirror, item, force, newcomers) if isinstance(item, Prepared) else item
+                    for item in batch
+                ]
+                mirror.change = self._store.last_change()
+            yield from results
+
+    def remove(self, *identities: str) -> None:
+        """Erase identities with their photos: all of them, or none if a name is unknown."""
+        self._store.remove(identities)
+        self._refresh_index()
+
+    def rename(self, old: str, new: str) -> None:
+        self._store.rename(old, new)
+
+    def backup(self, destination: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        self._store.backup(Path(destination), overwrite)
+
+    def check(self) -> list[str]:
+        """What is wrong with the file, a line each."""
+        return upkeep.check(self._store)
+
+    def rebuild(self, model: ModelSource | None = None) -> None:
+        """Encode the stored photos anew, under `model` or else the gallery's own."""
+        store = self._store
+        if model is None:
+            model = Model(store.model_file(store.settings()[0]), f"the model in {self.path}")
+        upkeep.rebuild(store, _loaded(model))
+        with self._changing():
+            pass
+
+    def _refresh_index(self) -> None:
+        """So that the index file, written on closing, keeps nothing of what was removed."""
+        if snapshot.path_of(self.path).exists():
+            try:
+                with self._changing():
+                    pass
+            except EdgeReidError:  # removing is also how a damaged gallery is mended
+                snapshot.path_of(self.path).unlink(missing_ok=True)
+
+    def _match(
+        self,
+        source: images.Source,
+        top: int,
+        threshold: float | None,
+        finish: Callable[[Match, Photo, Decision, Mirror], Result],
+    ) -> Result:
+        if not 1 <= top <= MAX_TOP:
+            raise UsageError(f"top must be from 1 to {MAX_TOP}, not {top}")
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise UsageError(f"the threshold must be from 0 to 1, not {threshold}")
+
+        def answer(mirror: Mirror) -> Result:
+            start = time.perf_counter()
+            photo = Photo(source)
+            found = mirror.matcher.match(photo, top, threshold, mirror.any_rotation)
+            named = tuple(Candidate(self._store.name(c.owner), c.score) for c in found.candidates)
+            identity = None if found.owner is None else named[0].identity
+            ms = 1000 * (time.perf_counter() - start)
+            return finish(Match(identity, named[0].score if named else 0.0, named, ms), photo, found, mirror)
+
+        for _ in range(RETRIES):
+            with suppress(GoneError):
+                return self._read(answer)
+        return self._read(answer)
+
+    def _read(self, job: Callable[[Mirror], Result]) -> Result:
+        """Run a job on a mirror that holds every change made before this call."""
+        needed: Change | None = self._store.last_change()
+        while True:
+            with self._lock.reading():
+                mirror = self._mirror
+                if mirror is not None and (needed is None or mirror.change == needed):
+                    return job(mirror)
+            with self._changing():
+                needed = None
+
+    @contextmanager
+    def _changing(self) -> Iterator[Mirror]:
+        with self._lock.writing():
+            try:
+                yield self._caught_up()
+            except BaseException:
+                self._mirror = None  # it may be half changed, or hold what was rolled back
+                raise
+
+    def _caught_up(self) -> Mirror:
+        if self._mirror is None or not self._mirror.catch_up():
+            self._mirror = None  # frees its memory first
+            self._mirror = Mirror(self._store)
+        return self._mirror
+
+
+def _loaded(model: ModelSource) -> Model:
+    return model if isinstance(model, Model) else load_model(model)

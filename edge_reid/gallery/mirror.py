@@ -1,0 +1,96 @@
+"""A matcher in memory that follows the gallery file, whoever changes that."""
+
+from array import array
+
+import numpy as np
+
+from edge_reid.errors import GalleryError
+from edge_reid.gallery import snapshot
+from edge_reid.gallery.store import Change, Store
+from edge_reid.model.codes import Codes
+from edge_reid.model.file import Model
+from edge_reid.search.index import MAX_ROWS
+from edge_reid.search.matcher import Matcher
+
+# A new index file is due once catching up from the old one takes a noticeable time.
+UNSAVED_PHOTOS, UNSAVED_SHARE = 200, 0.01
+
+
+class Mirror:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        with store.database.snapshot():
+            self.model_number, self.any_rotation = store.settings()
+            self.model = Model(store.model_file(self.model_number), f"the model in {store.path}")
+            if not self._restore():
+                self._start_empty()
+            self.catch_up()
+        self.save_if_due()
+
+    def codes(self, row: int) -> Codes:
+        return self._codes_of(self.photos[row])
+
+    def stored_copy(self, row: int) -> bytes:
+        return self.store.jpeg(self.photos[row])
+
+    def catch_up(self) -> bool:
+        """Apply the changes since the last call. False if that takes a new mirror instead."""
+        with self.store.database.snapshot():
+            last = self.store.last_change()
+            if last == self.change:
+                return True
+            kinds = self.store.kinds_since(self.change) if self.change.number else set()
+            if kinds is None or "model" in kinds:
+                return False
+            if "remove" in kinds:
+                gone = ~np.isin(self.matcher.owners, self.store.identity_numbers())
+                self.matcher.remove(np.flatnonzero(gone))
+                self.holds_removed = True
+            for photo, identity in self.store.photos_after(self.photos[-1] if self.photos else 0):
+                self.add(photo, identity, self._codes_of(photo))
+            self.change, self.any_rotation = last, self.store.settings()[1]
+        return True
+
+    def add(self, photo: int, identity: int, codes: Codes) -> None:
+        if len(self.photos) == MAX_ROWS:
+            raise GalleryError(f"a gallery holds at most {MAX_ROWS:,} photos")
+        self.matcher.add(codes, identity)
+        self.photos.append(photo)
+        self.unsaved += 1
+
+    def save_if_due(self) -> None:
+        stale = self.unsaved >= max(UNSAVED_PHOTOS, UNSAVED_SHARE * len(self.photos))
+        if stale or (self.holds_removed and snapshot.path_of(self.store.path).exists()):
+            arrays = self.matcher.state() | {"photos": np.array(self.photos, np.int64)}
+            snapshot.save(self.store.path, self.change, arrays)
+            self.unsaved, self.holds_removed = 0, False
+
+    def _codes_of(self, photo: int) -> Codes:
+        codes = Codes.from_bytes(self.store.codes(photo, self.model_number))
+        if 64 * len(codes.joined) != self.model.encoder.bits:
+            raise GalleryError(f"{self.store.path} is damaged: run `edge-reid gallery rebuild`")
+        return codes
+
+    def _start_empty(self) -> None:
+        self.matcher = Matcher(self.model.encoder, self.model.manifest.threshold, self)
+        self.photos = array("q")  # the number of each row's photo, rising
+        self.change, self.unsaved = Change(0, b""), 0
+        self.holds_removed = True  # an index file that could not be used may hold anything
+
+    def _restore(self) -> bool:
+        saved = snapshot.load(self.store.path)
+        if saved is None:
+            return False
+        change, arrays = saved
+        kinds = self.store.kinds_since(change)
+        mostly_removed = len(arrays["alive"]) > 2 * arrays["alive"].sum() + UNSAVED_PHOTOS
+        if kinds is None or "model" in kinds or mostly_removed:
+            return False
+        self._start_empty()
+        try:
+            self.matcher.restore(arrays)
+        except ValueError:
+            return False
+        self.photos.frombytes(arrays["photos"].tobytes())
+        self.change, self.holds_removed = change, False
+        return len(self.photos) == self.matcher.rows

@@ -1,0 +1,50 @@
+"""The index file beside a gallery. It only saves time: deleting it loses nothing."""
+
+import glob
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from edge_reid.files import staged
+from edge_reid.gallery.store import Change
+
+VERSION = 1
+# Each array's type and number of axes, checked because the kernels check nothing.
+ARRAYS = {
+    "photos": ("int64", 1), "owners": ("int64", 1), "alive": ("bool", 1), "joined": ("uint64", 2),
+    "lists": ("uint32", 2), "entries": ("uint64", 2),
+}  # fmt: skip
+
+
+def path_of(gallery: Path) -> Path:
+    return gallery.with_name(f"{gallery.name}.index")
+
+
+def save(gallery: Path, change: Change, arrays: Mapping[str, np.ndarray]) -> None:
+    """Write a zip of arrays, each with its checksum. A full or read-only disk is no error."""
+    stamp = np.array([VERSION, change.number, *change.id], np.int64)
+    path = path_of(gallery)
+    with suppress(OSError):
+        path.unlink(missing_ok=True)  # even if writing fails: it may hold removed photos' codes
+        for abandoned in path.parent.glob(f".{glob.escape(path.name[:64])}.*.draft"):
+            abandoned.unlink()
+        with staged(path) as draft, draft.open("wb") as file:
+            draft.chmod(gallery.stat().st_mode)
+            np.savez(file, stamp=stamp, **arrays)  # type: ignore[arg-type]
+
+
+def load(gallery: Path) -> tuple[Change, dict[str, np.ndarray]] | None:
+    """The last change that the index holds, and its arrays; None if it is absent or damaged."""
+    try:
+        with path_of(gallery).open("rb") as raw, np.load(raw) as file:
+            version, number, *change_id = file["stamp"].tolist()
+            if version != VERSION:
+                return None
+            arrays = {name: np.ascontiguousarray(file[name]) for name in ARRAYS}
+        change = Change(number, bytes(change_id))
+    except Exception:  # whatever is wrong with it, the gallery has the truth
+        return None
+    sound = all((str(arrays[name].dtype), arrays[name].ndim) == form for name, form in ARRAYS.items())
+    return (change, arrays) if sound else None

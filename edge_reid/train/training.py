@@ -1,0 +1,198 @@
+"""From a data set to a run: split, compute features once, fit each member, calibrate, report."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import nn
+
+from edge_reid import images
+from edge_reid.data.samples import Dataset, Sample
+from edge_reid.data.splits import split_identities
+from edge_reid.errors import DatasetError, PhotoError, UsageError
+from edge_reid.evaluate.calibration import calibrate
+from edge_reid.evaluate.protocol import make_trial
+from edge_reid.evaluate.scoring import Scores, score
+from edge_reid.evaluate.scratch import Unreadable
+from edge_reid.features.photo import Photo
+from edge_reid.model.encoder import Encoder
+from edge_reid.model.file import load_model
+from edge_reid.model.manifest import FUSIONS, Manifest
+from edge_reid.model.members import (
+    GLOBAL_MEMBERS,
+    LOCAL,
+    LOCAL_BITS,
+    LOCAL_INPUT,
+    Member,
+    choose_members,
+)
+from edge_reid.parallel import in_order
+from edge_reid.progress import progress
+from edge_reid.train import paper, patches, windows
+from edge_reid.train.nets import new_nets, one_torch_thread, torch_encoder
+from edge_reid.train.own_pairs import own_pairs
+from edge_reid.train.run import BUILT_IN_RUN, Run, load_run
+
+HELD_OUT_SHARE = 0.2
+FEWEST_HELD_OUT = 4  # identities: two to fit the table's thresholds on, and two to score
+MOST_HELD_OUT, PHOTOS_HELD_OUT = 300, 6  # identities, and photos of each: bounds the run's size
+FEWEST_IDENTITIES = FEWEST_HELD_OUT + 2
+TUNING_STEPS, TUNING_RATE = 300, 4e-4  # gentle, because `local` must stay good on other surfaces
+
+
+@dataclass(frozen=True)
+class Preset:
+    members: tuple[Member, ...]
+    fit_global: Callable[..., None]
+    pretrained: bool
+
+
+PRESETS = {
+    "default": Preset(
+        (
+            *(Member(name, "contrast", windows.BITS) for name in GLOBAL_MEMBERS),
+            Member(LOCAL, LOCAL_INPUT, LOCAL_BITS),
+        ),
+        windows.fit,
+        pretrained=True,
+    ),
+    "paper": Preset(
+        tuple(Member(name, "raw", paper.BITS) for name in GLOBAL_MEMBERS), paper.fit, pretrained=False
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    preset: str
+    members: tuple[Member, ...]
+    fusion: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Trained:
+    run: Run
+    trained_on: tuple[Sample, ...]
+    held_out: tuple[Sample, ...]
+
+
+def make_plan(preset: str, members: Iterable[str] | None, fusion: str, seed: int) -> Plan:
+    for kind, value, choices in (("preset", preset, PRESETS), ("fusion", fusion, FUSIONS)):
+        if value not in choices:
+            raise UsageError(f"no {kind} {value!r}: choose from {', '.join(choices)}")
+    offered = {member.name: member for member in PRESETS[preset].members}
+    names = choose_members(offered if members is None else members, offered)
+    return Plan(preset, tuple(offered[name] for name in names), fusion, seed)
+
+
+def train(dataset: Dataset, plan: Plan, unreadable: Unreadable) -> Trained:
+    """Train on the `train` split, or on the whole of a data set that has no split."""
+    samples = dataset.train + dataset.unsplit
+    if not samples:
+        raise DatasetError("the data set has query and gallery photos only, and none to train on")
+    _split(samples, plan.seed)  # too few identities are refused before any photo is read
+    examples = _read(samples, plan.members, unreadable)
+    kept, held_out = _split(tuple(examples), plan.seed)
+
+    torch.manual_seed(plan.seed)
+    preset, nets = PRESETS[plan.preset], new_nets(plan.members)
+    if preset.pretrained:
+        built_in = load_run(BUILT_IN_RUN).nets
+        nets = {name: built_in[name] for name in nets}
+    labels = np.unique([sample.identity for sample in kept], return_inverse=True)[1]
+    for member in plan.members:
+        if member.name == LOCAL:
+            pairs = own_pairs(kept, load_model().encoder, plan.seed)
+            if len(pairs):
+                patches.fit(nets[LOCAL], pairs, plan.seed, TUNING_STEPS, TUNING_RATE)
+        else:
+            maps = np.stack([examples[sample].features.pop(member.name) for sample in kept])
+            preset.fit_global(nets[member.name], maps, labels, plan.seed, member.name)
+    seen = frozenset(example.digest for example in examples.values())
+    return Trained(finish(plan, nets, held_out, seen), kept, held_out)
+
+
+def finish(
+    plan: Plan, nets: Mapping[str, nn.Module], held_out: Sequence[Sample], seen: frozenset[bytes]
+) -> Run:
+    with one_torch_thread():
+        threshold = calibrate(torch_encoder(plan.members, nets), held_out)
+    manifest = Manifest(secrets.token_hex(16), plan.preset, plan.members, plan.fusion, threshold)
+    return Run(manifest, nets, seen)
+
+
+def accuracy_table(trained: Trained, seed: int) -> dict[str, Scores]:
+    """Each member, the ensemble and the built-in model, enrolling one photo of each identity.
+
+    Half of the held-out identities fit each row's threshold, and the other half are scored.
+    """
+    fitting, scored = split_identities(trained.held_out, 0.5, seed + 1)
+    trial = make_trial(Dataset(unsplit=tuple(replace(s, camera=None) for s in scored)), shots=1)
+    ensemble = torch_encoder(trained.run.manifest.members, trained.run.nets)
+    rows: dict[str, Encoder] = {m.name: ensemble.subset([m.name]) for m in ensemble.members}
+    if len(rows) > 1:
+        rows["ensemble"] = ensemble
+    with one_torch_thread():
+        table = {name: score(each, calibrate(each, fitting), trial) for name, each in rows.items()}
+    built_in = load_model()
+    return table | {"built-in model": score(built_in.encoder, built_in.manifest.threshold, trial)}
+
+
+@dataclass(frozen=True)
+class _Example:
+    digest: bytes
+    features: dict[str, np.ndarray]
+
+
+def _read(
+    samples: Sequence[Sample], members: Sequence[Member], unreadable: Unreadable
+) -> dict[Sample, _Example]:
+    def example(sample: Sample) -> _Example | PhotoError:
+        try:
+            data = images.read(sample.path)
+            photo = Photo(data)
+        except PhotoError as error:
+            return error
+        features = {m.name: m.feature(photo) for m in members if m.name != LOCAL}
+        return _Example(images.digest(data), features)
+
+    examples = {}
+    results = progress(in_order(example, samples), "features", len(samples))
+    for sample, result in zip(samples, results, strict=True):
+        if isinstance(result, PhotoError):
+            unreadable(sample, result)
+        else:
+            examples[sample] = result
+    return examples
+
+
+def _split(samples: Sequence[Sample], seed: int) -> tuple[tuple[Sample, ...], tuple[Sample, ...]]:
+    """Photos to train on, and held-out ones. An identity with one photo can only be trained on."""
+    counts = Counter(sample.identity for sample in samples)
+    repeated = sum(count > 1 for count in counts.values())
+    if repeated < FEWEST_IDENTITIES:
+        raise DatasetError(
+            f"training needs at least {FEWEST_IDENTITIES} identities with two or more photos each, "
+            f"and there are {repeated}; the built-in model enrols and matches without training"
+        )
+    wanted = min(max(round(HELD_OUT_SHARE * repeated), FEWEST_HELD_OUT), MOST_HELD_OUT)
+    eligible = [sample for sample in samples if counts[sample.identity] > 1]
+    held_out = split_identities(eligible, wanted / repeated, seed)[1]
+    held = {sample.identity for sample in held_out}
+    kept = tuple(sample for sample in samples if sample.identity not in held)
+    return kept, spread_photos(held_out, PHOTOS_HELD_OUT)
+
+
+def spread_photos(samples: Sequence[Sample], most: int) -> tuple[Sample, ...]:
+    """At most so many photos of each identity, evenly spaced, since neighbours are often alike."""
+    chosen: list[Sample] = []
+    for _, group in groupby(samples, lambda sample: sample.identity):
+        photos = list(group)
+        picks = np.linspace(0, len(photos) - 1, min(most, len(photos)))
+        chosen += [photos[round(pick)] for pick in picks]
+    return tuple(chosen)
