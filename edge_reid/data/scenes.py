@@ -81,7 +81,7 @@ class _Camera:
 
     def shoot(self, layers: np.ndarray) -> Shot:
         rng, size = self.rng, (self.width, self.height)
-        pose = random_pose(rng, *size, 0 if self.fixed else rng.uniform(0.1, 0.5))
+        pose = random_pose(rng, *size, 0 if self.fixed else rng.uniform(0.1, 0.6))
         pose[:2] += np.outer((np.array(layers.shape[1::-1]) - size) // 2, pose[2])
         flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
         light = self.light + rng.normal(0, 0.05, 2)
@@ -105,9 +105,11 @@ def scenes(seed: int) -> Iterator[Scene]:
         if textured and rng.random() < 0.35:  # wear, dust or moisture between two photos
             worn = between(rng, 0.2, 0.5)
             faces[0] = cv2.addWeighted(surface, 1 - worn, cv2.flip(surface, 0), worn, 0)
-        if rng.random() < (0.55 if textured else 0.9):
+        if rng.random() < (0.65 if textured else 0.9):
             mark = shared_marks(rng)
             faces = [mark(layers) for layers in faces]
+        if rng.random() < 0.07:  # what only one photo shows is no evidence either way
+            faces[0] = shared_marks(rng, sticker=True)(faces[0])
         camera = _Camera(rng)
         later, own, foreign = (camera.shrink(layers) for layers in faces)
         enrolled = (_as_stored(camera.shoot(layers)) for layers in (own, foreign))

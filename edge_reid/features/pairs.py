@@ -9,6 +9,7 @@ from edge_reid.jit import kernel
 # A TFLite net has one input size, so every query is stretched to this, a portrait one transposed.
 WIDTH, HEIGHT = 224, 160
 CELL = 8  # the judge gives one verdict per cell
+CELL_MIDDLES = slice(1, None, CELL)  # where the net's strides and padding centre its verdicts
 CHANNELS = 4
 TILE = 16  # a bend gives the shifts in x and y at the corners of tiles
 NODES = (2, HEIGHT // TILE + 1, WIDTH // TILE + 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_reid.features.ranking import ranks
 from edge_reid.features.sampling import pack_corners, sample
-from edge_reid.features.surface import FINE, blur, gaussian, quiet_level
+from edge_reid.features.surface import FINE, QUIET, blur, block_level, gaussian
 from edge_reid.jit import kernel
 
 POINTS = 224  # enrolled per photo; about half of them recur in a second photo
@@ -19,8 +19,11 @@ PATCH_VALUES = len(SPACINGS) * GRID * GRID
 MIDDLE, COARSE = gaussian(1.3), gaussian(2.2)
 SURROUND = (np.float32(1 / 13),) * 13
 BAND_FLOOR = 0.0006  # about a band's response to rounding to whole grey levels
-CLIP = 3.0  # in local mean magnitudes: one glint must not outweigh a patch
-CALM_GAIN = 9.0  # puts the middles of grains on a par with blobs, where a surface has grains
+SLOPE_FLOOR = 0.003  # and a slope's
+MARK_LOUDNESS = 1.2  # times the median, beyond which points lose favour,
+MARK_FAVOUR = 0.33  # but only down to this: the loud part may be the object, on a plain ground
+EDGE_GAIN = 10.0  # brings the edges to about the spots' spread
+CALM_GAIN = 0.95  # lets the middles of grains win on a surface that has grains, and not on others
 
 
 class PatchMaps(NamedTuple):
@@ -46,28 +49,34 @@ def patch_maps(log: np.ndarray) -> PatchMaps:
         out = slope[y, 1:]
         for x in range(width - 2):
             across, down = line[x + 2] - line[x], below[x + 1] - above[x + 1]
-            # The fourth root of the energy: a faint border counts nearly as much as a strong one.
-            out[x] = np.sqrt(np.sqrt(across * across + down * down))
+            out[x] = np.sqrt(across * across + down * down)
         slope[y, 0], slope[y, width - 1] = slope[y, 1], slope[y, width - 2]
         for x in range(width):
             fine[y, x] -= middle[y, x]
             middle[y, x] -= coarse[y, x]
             loudness[y, x] = (abs(fine[y, x]) + abs(middle[y, x])) * np.float32(0.5)
+    usual = np.float32((0.85 * block_level(slope, QUIET) + SLOPE_FLOOR) ** 2)
+    for y in range(height):
+        for x in range(width):  # saturates, so a faint border counts nearly as much as a strong one
+            slope[y, x] = slope[y, x] ** 2 / (slope[y, x] ** 2 + usual)
     edges = blur(slope, MIDDLE)
     level, edge_level = blur(loudness, SURROUND), blur(slope, SURROUND)
-    typical = np.float32(quiet_level(level) + BAND_FLOOR)
-    blobs, calm, limit = coarse, slope, np.float32(CLIP)  # their memory is free again
+    typical = np.float32(block_level(level, 0.5) + BAND_FLOOR)
+    blobs, calm = coarse, slope  # their memory is free again
     for y in range(height):
         for x in range(width):
             local = level[y, x] + np.float32(BAND_FLOOR)
-            # Points favour strong spots, which recur, but not so much that marks take them all.
-            blobs[y, x] = middle[y, x] / (np.float32(0.75) * local + np.float32(0.25) * typical)
+            # Strong spots recur best, but what is far louder than the surface is a mark.
+            loud = local / typical
+            favour = loud / (np.float32(1) + (loud * np.float32(1 / MARK_LOUDNESS)) ** 2)
+            loudness[y, x] = np.sqrt(max(favour, np.float32(MARK_FAVOUR if loud > 1 else 0)))
             fine[y, x], middle[y, x] = fine[y, x] / local, middle[y, x] / local
     for y in range(height):
         for x in range(width):
-            edge = (edges[y, x] - edge_level[y, x]) / (edge_level[y, x] + np.float32(0.02))
-            calm[y, x] = max(-edge, np.float32(0)) * np.float32(CALM_GAIN)
-            edges[y, x] = min(edge * np.float32(7), limit)
+            edge = (edges[y, x] - edge_level[y, x]) * np.float32(EDGE_GAIN)
+            blobs[y, x] = middle[y, x] * loudness[y, x]
+            calm[y, x] = max(-edge, np.float32(0)) * np.float32(CALM_GAIN) * loudness[y, x]
+            edges[y, x] = edge
     samples = np.empty((3, height - 1, width - 1), np.uint32)
     pack_corners(fine, samples[0])
     pack_corners(middle, samples[1])
@@ -92,7 +101,7 @@ def find_points(maps: PatchMaps) -> np.ndarray:
 def _add_extremes(response: np.ndarray, found: np.ndarray, count: int) -> int:
     """Append x, y and strength of each peak and pit to the rows of `found`. Returns the new count."""
     height, width = response.shape
-    peaks, columns, least = np.zeros(width, np.bool_), np.empty(width, np.int64), np.float32(0.7)
+    peaks, columns, least = np.zeros(width, np.bool_), np.empty(width, np.int64), np.float32(0.5)
     for y in range(MARGIN, height - MARGIN):
         above, line, below = response[y - 1], response[y], response[y + 1]
         for x in range(width - 2):
@@ -115,7 +124,7 @@ def _add_extremes(response: np.ndarray, found: np.ndarray, count: int) -> int:
             dx, dy = (line[x + 1] - line[x - 1]) / 2, (below[x] - above[x]) / 2
             found[0, count] = x + min(max((xy * dy - yy * dx) / curvature, -0.7), 0.7)
             found[1, count] = y + min(max((xy * dx - xx * dy) / curvature, -0.7), 0.7)
-            found[2, count] = abs(line[x]) * np.sqrt(curvature)
+            found[2, count] = abs(line[x]) * curvature / abs(xx + yy)
             count += 1
     return count
 

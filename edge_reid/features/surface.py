@@ -17,7 +17,8 @@ MIN_SIDE = 32  # a sliver is stretched to this, so that a patch always fits
 LOG_OF_GREY = np.log(np.arange(256, dtype=np.float32) + np.float32(6))
 DETAIL_FLOOR = 0.002  # about the detail that rounding to whole grey levels makes
 BLOCK = 8
-LOUD_SHARE = 0.7  # of the blocks may be marks
+DEAD_LEVEL = 0.0002  # less than any sensor's noise
+QUIET = 0.3  # marks are loud, so this quantile tells how strong the surface itself is
 
 
 def gaussian(sigma: float) -> tuple[np.float32, ...]:
@@ -88,8 +89,8 @@ def _filter(source: np.ndarray, step: int, taps: tuple[np.float32, ...], out: np
 
 
 @kernel
-def quiet_level(source: np.ndarray) -> float:
-    """The mean magnitude in the quieter blocks. Marks are loud, so this is the surface's own."""
+def block_level(source: np.ndarray, quantile: float) -> float:
+    """A quantile of the blocks' mean magnitudes, leaving out dead ones: padding, glare, black."""
     height, width = source.shape
     rows, columns = height // BLOCK, width // BLOCK
     levels, sums = np.zeros(rows * columns, np.float32), np.empty(width, np.float32)
@@ -102,7 +103,10 @@ def quiet_level(source: np.ndarray) -> float:
         for column in range(columns):
             for x in range(BLOCK):
                 levels[row * columns + column] += sums[column * BLOCK + x]
-    return float(levels[ranks(levels, len(levels))[int(LOUD_SHARE * len(levels))]]) / BLOCK**2
+    live = 0
+    for level in levels:
+        live += level > DEAD_LEVEL * BLOCK**2
+    return float(levels[ranks(levels, len(levels))[int((1 - quantile) * live)]]) / BLOCK**2
 
 
 @kernel
@@ -113,7 +117,7 @@ def detail_map(log: np.ndarray) -> np.ndarray:
     for y in range(height):
         for x in range(width):
             detail[y, x] = log[y, x] - detail[y, x]
-    gain = np.float32(1 / (quiet_level(detail) + DETAIL_FLOOR))
+    gain = np.float32(1 / (block_level(detail, QUIET) + DETAIL_FLOOR))
     for y in range(height):
         for x in range(width):
             value = detail[y, x] * gain

@@ -13,7 +13,7 @@ from edge_reid.search.hamming import CodeTable
 from edge_reid.search.index import PointIndex
 from edge_reid.search.surfaces import Enrolled, Evidence, SurfaceSearch
 
-GLOBAL_NEIGHBOURS = 3  # proposed to the geometry check, for surfaces whose points recur poorly
+GLOBAL_NEIGHBOURS = 6  # proposed to the geometry check, for surfaces whose points recur poorly
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from edge_reid.model.codes import Codes
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.members import JUDGE
 from edge_reid.search.geometry import agreeing_points
-from edge_reid.search.index import PointIndex, confident_bits
+from edge_reid.search.index import PointIndex
 from edge_reid.search.verify import compare
+from edge_reid.search.voting import Poll, poll
 
 
 class Enrolled(Protocol):
@@ -35,6 +36,7 @@ class Look:
     probes: int  # lists read for each
     reach: float  # pixels between a point and its partner, once roll and scale are undone
     shortlist: int  # photos whose geometry is checked
+    least_votes: float  # that they must have
     roll: float = 0.0  # degrees
     width: float = 1.0  # of the object in the query, against the enrolled photo
     height: float = 1.0
@@ -48,25 +50,28 @@ class Look:
         return np.linalg.inv(self.frame)
 
 
-GLANCE = Look(points=48, probes=8, reach=50, shortlist=2)  # settles most queries
-STUDY = Look(QUERY_POINTS, probes=12, reach=75, shortlist=8)
+GLANCE = Look(points=48, probes=8, reach=50, shortlist=1, least_votes=1.5)  # settles most queries
+STUDY = Look(points=304, probes=12, reach=75, shortlist=4, least_votes=0)
 # The net bridges 8° and 12% of scale; these looks cover the rest of the envelope.
+_ASIDE = Look(points=144, probes=10, reach=70, shortlist=1, least_votes=1.0)
 CORNERS = (
-    *(Look(128, 8, 70, 2, roll, scale, scale) for roll in (-10, 10) for scale in (0.85, 1.17)),
-    *(Look(128, 8, 70, 2, 0, 1.13**side, 1.13**-side) for side in (-1, 1)),
+    *(replace(_ASIDE, roll=r, width=s, height=s) for r in (-10, 10) for s in (0.85, 1.17)),
+    *(replace(_ASIDE, width=s, height=1 / s) for s in (0.88, 1.14)),
 )
 TURNS = tuple(
-    Look(160, 10, 75, 2, roll, scale, scale)
+    replace(_ASIDE, roll=roll, width=scale, height=scale)
     for scale in (1.0, 0.85, 1.17)
     for roll in sorted(range(-165, 181, 15), key=lambda roll: (roll % 90 > 0, abs(roll)))
     if roll
 )
+GLOBAL_REACH = 22  # the global members find only photos that are cropped alike
 
 CONVINCING = 6.0  # strength at which a photo is verified at once, in the hope of stopping
-FAINT = 1.0  # and below which it is never verified
-LAST_RESORTS = 3  # photos in between that are verified when every look has failed
-RIVAL_VOTES = 0.2  # share of the leader's votes from which another identity may be its twin
-STRONG_VOTES = 1.5  # more than chance gives a photo
+FAINT = 1.5  # and below which it is never verified
+LAST_RESORTS = 2  # photos in between that are verified when every look has failed
+RIVAL_VOTES = 0.2  # share of the leader's votes or strength from which a photo may be its twin
+STRONG_VOTES = 2.5  # more than chance gives a photo
+MORE_IF_STRONG, PHOTOS_AN_IDENTITY = 3, 2
 MOST_VERIFIED = 12  # bounds the time of a query that resembles everything
 
 
@@ -88,9 +93,8 @@ class _View:
     """The query's codes under one look."""
 
     look: Look
-    packed: np.ndarray
-    offsets: np.ndarray  # of the points from the photo's centre, with roll and scale undone
-    chance: np.ndarray  # bits at which each code meets unrelated ones
+    offsets: np.ndarray  # of the points from the photo's middle, with the look's pose undone
+    poll: Poll
 
 
 class SurfaceSearch:
@@ -117,9 +121,13 @@ class SurfaceSearch:
         if not len(self.photo.points):
             return
         for look in (GLANCE, STUDY, *CORNERS, *(TURNS if any_rotation else ())):
-            view, leaders = self._vote(look)
-            self._check(view, leaders, global_neighbours() if look is STUDY else ())
+            view = self._vote(look)
+            self._check_leaders(view)
             self._verify(CONVINCING, MOST_VERIFIED)
+            if look is STUDY and not self.found:
+                for row in global_neighbours():
+                    self._check(view, row, GLOBAL_REACH)
+                self._verify(CONVINCING, MOST_VERIFIED)
             if self.found:
                 break
         else:
@@ -142,41 +150,38 @@ class SurfaceSearch:
         voted = sorted(self.votes, key=lambda row: -self.votes[row])
         return tuple(dict.fromkeys(scored + voted))
 
-    def _vote(self, look: Look) -> tuple[_View, list[tuple[int, float]]]:
+    def _vote(self, look: Look) -> _View:
         outputs = self.encoder.local_outputs(self.photo, look.points, look.frame)
-        packed = confident_bits(outputs)
         offsets = self.photo.offsets[: look.points] @ look.undo.T
-        rows, votes, chance = self.index.vote(
-            outputs, packed, offsets, look.reach, look.probes, self.alive
-        )
-        self.leaders = leaders = list(zip(rows.tolist(), votes.tolist(), strict=True))
-        for row, vote in leaders:
-            if vote >= STRONG_VOTES:
-                self.votes[row] = max(vote, self.votes.get(row, 0.0))
-        return _View(look, packed, offsets, chance), leaders
+        result = poll(self.index, outputs, offsets, look.reach, look.probes, self.alive)
+        self.leaders = result.leaders
+        for row, votes in result.leaders:
+            if votes < STRONG_VOTES:
+                break
+            self.votes[row] = max(votes, self.votes.get(row, 0.0))
+        return _View(look, offsets, result)
 
-    def _check(self, view: _View, leaders: list[tuple[int, float]], others: Iterable[int]) -> None:
-        """Check the geometry of the best-voted photos: two at most of any one identity."""
-        taken: list[int] = []
-        for row, vote in leaders:
-            if view.look is GLANCE and vote < max(STRONG_VOTES, RIVAL_VOTES * leaders[0][1]):
+    def _check_leaders(self, view: _View) -> None:
+        """Check the best-voted photos, but not many of one identity, nor any far behind."""
+        look, owners = view.look, list[int]()
+        for row, votes in view.poll.leaders:
+            strong = votes >= STRONG_VOTES
+            if votes < max(look.least_votes, RIVAL_VOTES * view.poll.leaders[0][1]):
+                break
+            if len(owners) >= look.shortlist + (MORE_IF_STRONG if strong else 0):
                 break
             owner = int(self.owners[row])
-            if len(taken) >= view.look.shortlist and vote < STRONG_VOTES:
-                break
-            if taken.count(owner) < (1 if view.look is GLANCE else 2):
-                taken.append(owner)
-                self._check_photo(view, row)
-            if len(taken) == view.look.shortlist + 2:
-                break
-        for row in others:
-            self._check_photo(view, row)
+            if owners.count(owner) < (1 if look is GLANCE else PHOTOS_AN_IDENTITY):
+                owners.append(owner)
+                self._check(view, row, look.reach)
 
-    def _check_photo(self, view: _View, row: int) -> None:
+    def _check(self, view: _View, row: int, reach: float) -> None:
         codes = self.enrolled.codes(row)
         strength, pose, pairs = agreeing_points(
-            view.packed, view.offsets, view.chance, codes.local, codes.offsets, view.look.reach
+            view.poll.packed, view.offsets, view.poll.chance, codes.local, codes.offsets, float(reach)
         )
+        if strength < FAINT:
+            return
         known = self.evidence.get(row)
         # A photo that failed is tried again only on a much better pose.
         if known is None or strength > known.strength * (1 if known.score is None else 1.4):

@@ -9,7 +9,7 @@ from edge_reid.jit import kernel
 from edge_reid.model.runtime import Net
 from edge_reid.search.align import HOPELESS, align
 
-CELL = pairs.CELL
+CELLS = pairs.CELL_MIDDLES
 
 
 def compare(
@@ -24,7 +24,7 @@ def compare(
     if share < HOPELESS:
         return 0.0, None
     odds = judge(pairs.pair_maps(photo.canvas, drawn)[None])[0, 0]
-    odds = np.where(drawn[CELL // 2 :: CELL, CELL // 2 :: CELL] != 0, odds, np.float32("nan"))
+    odds = np.where(drawn[CELLS, CELLS] != 0, odds, np.float32("nan"))
     return score(odds), odds
 
 

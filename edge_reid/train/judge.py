@@ -17,6 +17,8 @@ from edge_reid.train.loop import device, optimise
 from edge_reid.train.patches import fast_precision
 
 CROP = 64
+CELLS = pairs.CELL_MIDDLES
+PATCHWORK = 0.4  # the share of crops that are only partly the same, which keeps verdicts local
 BATCH = 48  # scenes; each gives one true pair and one false
 
 
@@ -27,8 +29,9 @@ class JudgeNet(nn.Sequential):
             (pairs.CHANNELS, 16, 4, 2),
             (16, 32, 3, 2),
             (32, 32, 3, 1),
-            (32, 32, 3, 2),
-            (32, 32, 3, 1),
+            (32, 48, 3, 2),
+            (48, 48, 3, 1),
+            (48, 32, 3, 1),
         ):
             convolution = nn.Conv2d(inputs, outputs, size, stride, padding=1, bias=False)
             layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU()]
@@ -54,11 +57,19 @@ def aligned_scene(scene: Scene, rng: np.random.Generator) -> np.ndarray:
     return (np.sign(maps) * np.rint(np.abs(maps) * STEPS).clip(1, 127)).astype(np.int8)
 
 
+def _own_part(rng: np.random.Generator) -> np.ndarray:
+    """bool[CROP, CROP]: everything, or the two sides of an edge or corner."""
+    own = np.ones((CROP, CROP), np.bool_)
+    if rng.random() < PATCHWORK:
+        top, left = rng.integers(-CROP // 2, CROP - 8, 2).clip(0)
+        own[top:, left:] = False
+    return own[:: rng.choice((1, -1)), :: rng.choice((1, -1))]
+
+
 def fit(net: nn.Module, scenes: np.ndarray, seed: int, steps: int, rate: float = 6e-3) -> None:
     """Train in place on the stacked output of `aligned_scene`."""
     rng = np.random.default_rng(seed)
     net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    truth = torch.tensor([1.0, 0.0], device=device()).repeat_interleave(BATCH)[:, None, None]
 
     def crop() -> np.ndarray:
         x, y = rng.integers(pairs.WIDTH - CROP), rng.integers(pairs.HEIGHT - CROP)
@@ -68,15 +79,15 @@ def fit(net: nn.Module, scenes: np.ndarray, seed: int, steps: int, rate: float =
 
     def loss_of_step() -> Tensor:
         query, same, other = np.stack([crop() for _ in range(BATCH)], 1) / np.float32(STEPS)
-        maps = [pairs.pair_maps(query[n], side[n]) for side in (same, other) for n in range(BATCH)]
+        own = np.stack([_own_part(rng) for _ in range(BATCH)])
+        sides = np.where(own, same, other), np.where(own, other, same)
+        maps = [pairs.pair_maps(query[n], side[n]) for side in sides for n in range(BATCH)]
+        truth = torch.from_numpy(np.concatenate([own, ~own])[:, CELLS, CELLS]).to(device()).float()
         batch = torch.from_numpy(np.stack(maps)).to(device(), memory_format=torch.channels_last)
         with fast_precision():
             odds = net(batch)[:, 0].float()
-        inside = batch[:, 1, pairs.CELL // 2 :: pairs.CELL, pairs.CELL // 2 :: pairs.CELL] != 0
-        losses = functional.binary_cross_entropy_with_logits(
-            odds, truth.expand_as(odds), reduction="none"
-        )
-        return (losses * inside).mean()
+        losses = functional.binary_cross_entropy_with_logits(odds, truth, reduction="none")
+        return (losses * (batch[:, 1, CELLS, CELLS] != 0)).mean()
 
     optimise(net, loss_of_step, steps, rate, "judge")
     net.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]

@@ -15,7 +15,7 @@ from edge_reid.model.encoder import Encoder
 from edge_reid.parallel import in_order
 from edge_reid.progress import progress
 from edge_reid.search.geometry import agreeing_points
-from edge_reid.search.index import NEAR_BITS, confident_bits
+from edge_reid.search.voting import NEAR_BITS, confident_bits
 from edge_reid.train.patches import patch_pairs
 
 PHOTOS = 1200  # at most; more do not help so gentle a tuning

@@ -23,11 +23,11 @@ ROLL_SLACK, SCALE_SLACK, STRETCH_SLACK = math.radians(8), 0.12, 0.09
 class PatchNet(nn.Sequential):
     def __init__(self) -> None:
         super().__init__(
-            nn.Linear(PATCH_VALUES, 352),
+            nn.Linear(PATCH_VALUES, 448),
             nn.ReLU(),
-            nn.Linear(352, 192),
+            nn.Linear(448, 224),
             nn.ReLU(),
-            nn.Linear(192, BITS),
+            nn.Linear(224, BITS),
         )
 
 
