@@ -19,7 +19,10 @@ def cores() -> int:
 
 
 def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None, ahead: int = 0
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int | None = None,
+    ahead: int = 0,
 ) -> Iterator[Result]:
     """Like `map`, on `threads` threads or on every core, with `ahead` more items in hand."""
     threads = threads or cores()
@@ -27,13 +30,16 @@ def in_order(
         yield from map(work, items)
         return
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) >= AHEAD * threads + ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the items in hand
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -3,8 +3,12 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads it once, when first imported
 
 import io
+import json
+import shutil
 import sys
+import zipfile
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import asdict
 from functools import partial
 from typing import NamedTuple
 
@@ -33,10 +37,62 @@ def photo(lab):
     return lambda block, view=0: lab / f"{block:07d}" / f"{view}.jpg"
 
 
+@pytest.fixture(scope="session")
+def repack(tmp_path_factory):
+    """Copy a built-in model, with other `parts` (None drops one) and other manifest fields."""
+    from edge_reid.model.file import BUILT_IN
+
+    def repacked(parts=(), source="builtin", **fields):
+        with zipfile.ZipFile(BUILT_IN[source]) as archive:
+            held = {name: archive.read(name) for name in archive.namelist()}
+        held["manifest.json"] = json.dumps(json.loads(held["manifest.json"]) | fields)
+        with zipfile.ZipFile(path := tmp_path_factory.mktemp("model") / "m.reid", "w") as archive:
+            for name, data in (held | dict(parts)).items():
+                if data is not None:
+                    archive.writestr(name, data)
+        return path
+
+    return repacked
+
+
+@pytest.fixture(scope="session")
+def global_model(repack, tmp_path_factory):
+    """The path of the built-in model less its `local` member, calibrated anew."""
+    from edge_reid.data.layouts import read_dataset
+    from edge_reid.data.simulate import simulate
+    from edge_reid.evaluate.calibration import calibrate
+    from edge_reid.model.file import load_model
+
+    simulate("lab", folder := tmp_path_factory.mktemp("others"), 40, first=100, views=1)
+    encoder = load_model().encoder.subset(["brightness", "color", "variance"])
+    threshold = calibrate(encoder, read_dataset(folder).unsplit)
+    return repack(members=list(map(asdict, encoder.members)), threshold=asdict(threshold))
+
+
+@pytest.fixture(scope="session")
+def _first_blocks(photo, tmp_path_factory):
+    from edge_reid import Gallery
+
+    with Gallery(path := tmp_path_factory.mktemp("gallery") / "blocks.db") as gallery:
+        for block in range(4):
+            gallery.enroll(f"block-{block}", photo(block))
+    return path
+
+
+@pytest.fixture
+def blocks(_first_blocks, tmp_path):
+    """The path of a gallery in `tmp_path` that holds view 0 of block-0 to block-3."""
+    return shutil.copy(_first_blocks, tmp_path / "blocks.db")
+
+
 class Finished(NamedTuple):
     status: int
     stdout: str
     stderr: str
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.stdout.splitlines()]
 
 
 @pytest.fixture(scope="session")

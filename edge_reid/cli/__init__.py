@@ -2,7 +2,6 @@
 
 import os
 import sys
-from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -33,6 +32,8 @@ app.add_typer(gallery.app, name="gallery")
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib import metadata
+
         print(f"edge-reid {metadata.version('edge-reid')}")
         raise typer.Exit
 

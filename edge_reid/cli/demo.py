@@ -46,4 +46,6 @@ def demo(
     table(rows)
     right = [found.identity == name for (name, _), found in zip(queries, matches, strict=True)]
     print(f"\nNamed {sum(right[:ENROLLED])} of {ENROLLED} enrolled blocks correctly, and answered")
-    print(f"unknown for {sum(right[ENROLLED:])} of {STRANGERS} strangers. All photos are simulated.")
+    print(
+        f"unknown for {sum(right[ENROLLED:])} of {STRANGERS} strangers. All photos are simulated."
+    )

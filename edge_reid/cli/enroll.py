@@ -35,9 +35,9 @@ def enroll(
 
     samples, failures, added = named_photos(photos, name, id_from), Failures(as_json), 0
     with Gallery(path, model) as gallery:
+        say(f"Enrolling with {gallery.model.describe()}.")  # refuses damage before any change
         if any_rotation:
             gallery.any_rotation = True
-        say(f"Enrolling with {gallery.model.describe()}.")
         named = ((sample.identity, sample.path) for sample in samples)
         results = gallery.enroll_many(named, force=force, threads=threads)
         for sample, result in zip(samples, results, strict=True):
@@ -46,6 +46,12 @@ def enroll(
                 continue
             added += result.added
             record = {"image": str(sample.path), "identity": result.identity, "added": result.added}
-            emit(as_json, record, sample.path, result.identity, *([] if result.added else ["already enrolled"]))
+            emit(
+                as_json,
+                record,
+                sample.path,
+                result.identity,
+                *([] if result.added else ["already enrolled"]),
+            )
     say(f"Added {added} of {len(samples)} photos to {path}.")
     failures.finish()

@@ -27,24 +27,28 @@ def evaluate(
 
     dataset, model = read_dataset(path), load_model(model_name)
     say(f"Evaluating {model.describe()}.")
-    photos = tested_photos(dataset)
+    tested = {sample.identity for sample in tested_photos(dataset)}
+    # An identity may have been trained on through other photos than those it is tested with.
+    photos = (
+        s for s in dict.fromkeys(tested_photos(dataset) + dataset.train) if s.identity in tested
+    )
     if seen := seen_identities(photos, model.seen):
-        remaining = len({sample.identity for sample in photos} - seen)
+        remaining = len(tested - seen)
         if not remaining:
             raise DatasetError(
                 f"the model was trained or calibrated on all {len(seen)} identities in {path}, "
                 "so none remain: evaluate on other objects"
             )
-        say(f"Left out {len(seen)} identities that the model was trained or calibrated on; {remaining} remain.")
+        say(
+            f"Left out {len(seen)} identities that the model was trained or calibrated on; "
+            f"{remaining} remain."
+        )
     trial = make_trial(dataset, shots, keep=lambda sample: sample.identity not in seen)
     failures = Failures()
     scores = asdict(score(model.encoder, model.manifest.threshold, trial, failures.add_once))
     if as_json:
         emit(True, scores)
     else:
-        table([
-            (LABELS.get(key, key.replace("_", " ")), f"{value:.4f}" if isinstance(value, float) else value)
-            for key, value in scores.items()
-            if value is not None
-        ])  # fmt: skip
+        named = ((LABELS.get(key, key.replace("_", " ")), value) for key, value in scores.items())
+        table([(label, value) for label, value in named if value is not None], decimals=4)
     failures.finish()

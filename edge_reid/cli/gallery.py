@@ -16,11 +16,11 @@ app = typer.Typer(no_args_is_help=True, help="Look after a gallery.")
 @app.command()
 def info(path: GalleryPath, as_json: Json = False) -> None:
     """Show how much a gallery holds, and its model."""
-    from edge_reid.model.file import Model
+    from edge_reid.gallery.mirror import current_model
 
     with closing(Store(path)) as store, store.database.snapshot():
-        (identities, photos), (model, any_rotation) = store.counts(), store.settings()
-        manifest = Model(store.model_file(model), f"the model in {path}").manifest
+        (identities, photos), any_rotation = store.counts(), store.settings()[1]
+        manifest = current_model(store).manifest
     record = {
         "identities": identities,
         "photos": photos,
@@ -56,7 +56,9 @@ def remove(
     with closing(Store(path)) as store:
         count = len({store.existing(name) for name in names})
     if not yes:
-        typer.confirm(plain(f"Erase {', '.join(names)} from {path} for good?"), abort=True, err=True)
+        typer.confirm(
+            plain(f"Erase {', '.join(names)} from {path} for good?"), abort=True, err=True
+        )
     with Gallery(path, create=False) as gallery:
         gallery.remove(*names)
     say(f"Removed {count} {'identity' if count == 1 else 'identities'} from {path}.")

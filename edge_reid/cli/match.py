@@ -18,7 +18,9 @@ def match(
     photos: Annotated[
         list[Path], typer.Argument(metavar="PATH...", readable=False, help="Photos and folders.")
     ],
-    top: Annotated[int | None, typer.Option(help="Candidates to list; 5 in JSON by default.")] = None,
+    top: Annotated[
+        int | None, typer.Option(help="Candidates to list; 5 in JSON by default.")
+    ] = None,
     threshold: Annotated[
         float | None, typer.Option(help="The score that earns a name, instead of the model's.")
     ] = None,
@@ -30,7 +32,7 @@ def match(
 ) -> None:
     """Name the object in each photo, or answer unknown."""
     from edge_reid import Gallery
-    from edge_reid.data.photos import find_photos
+    from edge_reid.data.folders import find_photos
     from edge_reid.gallery.pictures import picture_names, save_picture
     from edge_reid.parallel import in_order
 

@@ -17,7 +17,11 @@ TRAINING_MODULES = ("torch", "tomli")
 def plain(text: object) -> str:
     """File names may hold line breaks and escape sequences; they must not reach a terminal."""
     text = str(text)
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    )
 
 
 def say(message: str) -> None:
@@ -29,9 +33,11 @@ def emit(as_json: bool, record: Mapping[str, Any], *columns: object) -> None:
     print(json.dumps(record) if as_json else "\t".join(map(plain, columns)), flush=True)
 
 
-def table(rows: Sequence[Sequence[object]]) -> None:
+def table(rows: Sequence[Sequence[object]], decimals: int = 3) -> None:
     """The first column is aligned left, the others right."""
-    cells = [[f"{c:.3f}" if isinstance(c, float) else plain(c) for c in row] for row in rows]
+    cells = [
+        [f"{c:.{decimals}f}" if isinstance(c, float) else plain(c) for c in row] for row in rows
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for first, *rest in cells:
         padded = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))

@@ -25,7 +25,7 @@ def tested_photos(dataset: Dataset) -> tuple[Sample, ...]:
 def make_trial(
     dataset: Dataset, shots: int | None = None, keep: Callable[[Sample], bool] = lambda _: True
 ) -> Trial:
-    """The data set's own split, else each photo against all others, or against the first `shots`."""
+    """The data set's own split, else each photo against all others, or the first `shots`."""
     if shots is not None and shots < 1:
         raise UsageError(f"--shots must be at least 1, not {shots}")
     if bool(dataset.query) != bool(dataset.gallery):

@@ -63,7 +63,9 @@ def score(
                 return error
 
         outcomes: list[_Outcome] = []
-        results = progress(in_order(asked, enumerate(trial.queries)), "matching", len(trial.queries))
+        results = progress(
+            in_order(asked, enumerate(trial.queries)), "matching", len(trial.queries)
+        )
         for sample, result in zip(trial.queries, results, strict=True):
             if isinstance(result, PhotoError):
                 unreadable(sample, result)
@@ -77,6 +79,7 @@ class _Examiner:
         self.gallery, self.matcher, self.withheld = gallery, gallery.matcher, withheld
         self.paths = _numbered(sample.path for sample in gallery.samples)
         self.cameras = _numbered(sample.camera for sample in gallery.samples)
+        self.originals = np.array(gallery.originals, int)
         self.kept = np.array([sample.identity not in withheld for sample in gallery.samples], bool)
 
     def ask(self, sample: Sample, photo: Photo) -> list[_Outcome]:
@@ -90,14 +93,19 @@ class _Examiner:
         # A query whose own photos are all ignored is neither known nor a stranger.
         if (own & ~ignored).any() or not own.any():
             found = matcher.match(photo, among=accepted & ~ignored, pad=False)
-            distances = matcher.distances(photo)
-            distances[list(found.shortlist)] = np.arange(-len(found.shortlist), 0)
-            ranking = rank(distances, own & ~ignored, ~own & ~ignored)
+            ranking = rank(self._distances(photo, found.shortlist), own & ~ignored, ~own & ~ignored)
             outcomes.append(_Outcome(ranking, found.owner is not None, found.owner == owner))
         if sample.identity in self.withheld:
             found = matcher.match(photo, among=accepted & self.kept, pad=False)
             outcomes.append(_Outcome(None, found.owner is not None, right=False))
         return outcomes
+
+    def _distances(self, photo: Photo, shortlist: Sequence[int]) -> np.ndarray:
+        """By row: the shortlist in its order, then the rest by the global members."""
+        distances = self.matcher.distances(photo).astype(np.int64)
+        for place, row in enumerate(reversed(shortlist), 1):
+            distances[self.originals[row]] = -place
+        return distances[self.originals]  # copies of one photo tie, whichever the search met
 
 
 def _numbered(values: Iterable[object]) -> tuple[dict[object, int], np.ndarray]:

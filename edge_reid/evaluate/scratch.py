@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from edge_reid import images
 from edge_reid.data.samples import Sample
 from edge_reid.errors import PhotoError
 from edge_reid.features.photo import Photo
@@ -30,6 +31,7 @@ class ScratchGallery:
     def __init__(self, encoder: Encoder, threshold: Threshold) -> None:
         self.matcher = Matcher(encoder, threshold, self)
         self.samples: list[Sample] = []  # by row
+        self.originals: list[int] = []  # by row: the first row with the very same pixels
         self.owner_of: dict[str, int] = {}
         self.accepted = np.zeros(0, np.bool_)  # by row: whether `enroll` would have taken it
         self._file, self._turn = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
@@ -59,7 +61,7 @@ class ScratchGallery:
             codes = encoder.encode(photo)
             return photo, codes, not screen or is_findable(photo, codes, encoder, matcher.threshold)
 
-        accepted = np.zeros(len(samples), np.bool_)
+        accepted, first_row = np.zeros(len(samples), np.bool_), dict[bytes, int]()
         results = progress(in_order(encoded, samples), "enrolling", len(samples))
         for sample, result in zip(samples, results, strict=True):
             if isinstance(result, PhotoError):
@@ -67,7 +69,13 @@ class ScratchGallery:
                 continue
             photo, codes, fit = result
             owner, row = self.owner_of.setdefault(sample.identity, len(self.owner_of)), matcher.rows
-            if screen and fit:
+            original = first_row.setdefault(images.digest(photo.pixels), row)
+            self.originals.append(original)
+            if screen and fit and original != row:  # a copy is taken only under the same name
+                fit = (
+                    bool(accepted[original]) and self.samples[original].identity == sample.identity
+                )
+            elif screen and fit:
                 fit = conflict(matcher, photo, owner, False, among=accepted[:row]) is None
             accepted[row] = fit
             if encoder.has_local:

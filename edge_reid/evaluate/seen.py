@@ -14,6 +14,9 @@ def seen_identities(samples: Iterable[Sample], seen: frozenset[bytes]) -> set[st
     for sample in samples if seen else ():
         # An unreadable photo is reported when it is scored.
         with suppress(PhotoError):
-            if sample.identity not in identities and images.digest(sample.path)[:SEEN_BYTES] in seen:
+            if (
+                sample.identity not in identities
+                and images.digest(sample.path)[:SEEN_BYTES] in seen
+            ):
                 identities.add(sample.identity)
     return identities

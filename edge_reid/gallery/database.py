@@ -14,6 +14,7 @@ from edge_reid.errors import GalleryError
 APPLICATION_ID = int.from_bytes(b"eRID", "big")
 VERSION = 1
 PATIENCE = 60  # seconds to wait for another writer
+PAGE_BYTES = 4096  # the file is always a whole number of these
 
 # A `number` is a short key within this file; an `id` is random, and the same in every copy.
 SCHEMA = (
@@ -56,18 +57,21 @@ class Database:
     """One connection, which threads take turns at. Every SQLite error becomes a GalleryError."""
 
     def __init__(self, path: Path, create: bool) -> None:
-        self.path = path
+        self.path = path  # as the user wrote it, for messages
+        self.location = Path(os.path.realpath(path))  # whatever the link or the working folder
         self._turn = threading.RLock()
         if path.is_dir():
             raise GalleryError(f"{path} is a folder, and a gallery is a file such as blocks.db")
         if not create and not path.exists():
             raise GalleryError(f"there is no gallery {path}: `edge-reid enroll` makes one")
-        if create:
+        if _is_cut_short(self.location):
+            raise GalleryError(f"{path} is cut short, or is not an edge-reid gallery")
+        if create and not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
         with self._translated():
             self._connection = sqlite3.connect(
-                _address(path, create), PATIENCE, isolation_level=None, check_same_thread=False,
-                uri=True,
+                _address(self.location, create), PATIENCE, isolation_level=None,
+                check_same_thread=False, uri=True,
             )  # fmt: skip
         try:
             self._check_format(create)
@@ -83,11 +87,8 @@ class Database:
             self._connection.close()
 
     def rows(self, sql: str, *values: Any) -> Sequence[Any]:
-        with self._turn:
-            try:
-                return self._connection.execute(sql, values).fetchall()
-            except sqlite3.Error as error:
-                raise self._explained(error) from error
+        with self._turn, self._translated():
+            return self._connection.execute(sql, values).fetchall()
 
     def value(self, sql: str, *values: Any) -> Any:
         """The first column of the first row, or None."""
@@ -115,20 +116,21 @@ class Database:
                     self.rows("RELEASE snapshot")
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, erasing: bool = False) -> Iterator[None]:
         """Changes inside are on disk when it ends, or none of them happened."""
         with self._turn:
+            self.rows("BEGIN IMMEDIATE")
             try:
-                self.rows("BEGIN IMMEDIATE")
                 yield
                 self.rows("COMMIT")
             finally:
                 if self._connection.in_transaction:
                     self.rows("ROLLBACK")
             # Empty the log into the main file, so that a plain copy of that file is complete.
-            # A reader in the way is not waited for, and a full disk loses nothing committed.
-            self.rows("PRAGMA busy_timeout = 0")
-            with suppress(GalleryError):
+            # A reader in the way is waited for only if erased bytes would stay until it leaves.
+            if not erasing:
+                self.rows("PRAGMA busy_timeout = 0")
+            with suppress(GalleryError):  # a full disk loses nothing committed
                 self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
             self.rows(f"PRAGMA busy_timeout = {PATIENCE * 1000}")
 
@@ -140,7 +142,8 @@ class Database:
         with self.snapshot():
             blank = self.is_blank
             kind, version = self.value("PRAGMA application_id"), self.value("PRAGMA user_version")
-        if blank and create:
+        if blank and create and not kind:
+            self.rows(f"PRAGMA page_size = {PAGE_BYTES}")
             self._use_write_ahead_log()
         elif kind != APPLICATION_ID:
             raise GalleryError(f"{self.path} is not an edge-reid gallery")
@@ -166,19 +169,25 @@ class Database:
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
-            raise self._explained(error) from error
+        except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:
+            raise GalleryError(f"cannot use the gallery {self.path}: {error}") from error
+        except (sqlite3.Error, UnicodeDecodeError) as error:  # a message may quote damaged bytes
+            raise GalleryError(f"{self.path} is damaged, or no gallery ({error})") from error
 
-    def _explained(self, error: sqlite3.Error) -> GalleryError:
-        if isinstance(error, sqlite3.OperationalError | sqlite3.ProgrammingError):
-            return GalleryError(f"cannot use the gallery {self.path}: {error}")
-        return GalleryError(f"{self.path} is damaged, or no gallery ({error})")
+
+def log_of(path: Path) -> Path:
+    """SQLite's write-ahead log, which exists while the file is open, and after a crash."""
+    return path.with_name(f"{path.name}-wal")
+
+
+def _is_cut_short(path: Path) -> bool:
+    """SQLite would pad such a file with zeros. After a crash, the log holds what is missing."""
+    return path.exists() and path.stat().st_size % PAGE_BYTES > 0 and not log_of(path).exists()
 
 
 def _address(path: Path, create: bool) -> str:
-    path = path.resolve()
     # With no way to make its side files, SQLite opens a write-ahead database only as immutable.
     sealed = path.exists() and not os.access(path.parent, os.W_OK)
-    if sealed and not path.with_name(f"{path.name}-wal").exists():
+    if sealed and not log_of(path).exists():
         return f"{path.as_uri()}?mode=ro&immutable=1"
     return f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"

@@ -41,7 +41,9 @@ def draw(query: Photo, found: Decision, names: Sequence[str], enrolled: Enrolled
 
 def _panel(pixels: np.ndarray) -> np.ndarray:
     """Resized, and brightened because gate photos are too dark to judge by eye."""
-    height, width = (max(round(side * PANEL / max(pixels.shape[:2])), 1) for side in pixels.shape[:2])
+    height, width = (
+        max(round(side * PANEL / max(pixels.shape[:2])), 1) for side in pixels.shape[:2]
+    )
     pixels = images.resize(pixels, width, height)
     return cv2.convertScaleAbs(pixels, alpha=max(220 / max(np.percentile(pixels, 99), 1), 1))
 
@@ -70,7 +72,9 @@ def _join_points(row: np.ndarray, evidence: Evidence, left: np.ndarray, right: n
     for column, (points, panel) in enumerate(((evidence.here, left), (evidence.there, right))):
         to_panel = scaling(working_size(panel.shape)[::-1], panel.shape)
         placed = points[:PAIRS] @ to_panel[:2, :2] + to_panel[:2, 2]
-        ends.append(np.rint(placed + np.array([GAP + column * (PANEL + GAP), 0])).astype(int).tolist())
+        ends.append(
+            np.rint(placed + np.array([GAP + column * (PANEL + GAP), 0])).astype(int).tolist()
+        )
     lines = row.copy()
     for here, there in zip(*ends, strict=True):
         cv2.line(lines, here, there, POINT, 1, cv2.LINE_AA)

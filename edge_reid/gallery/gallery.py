@@ -16,7 +16,7 @@ from edge_reid.features.photo import Photo
 from edge_reid.gallery import snapshot, upkeep
 from edge_reid.gallery.enrollment import Enrollment, Prepared, admit, prepare
 from edge_reid.gallery.locks import SharedLock
-from edge_reid.gallery.mirror import Mirror
+from edge_reid.gallery.mirror import Mirror, current_model
 from edge_reid.gallery.store import Change, GoneError, Store
 from edge_reid.model.file import Model, load_model
 from edge_reid.parallel import batches, in_order
@@ -60,12 +60,15 @@ class Gallery:
         self._store = Store(path, (lambda: (given or load_model()).blob) if create else None)
         self._lock = SharedLock()
         self._mirror: Mirror | None = None
-        if given is not None and given.blob != self._store.model_file(self._store.settings()[0]):
+        try:
+            if given and given.blob != self._store.model_file(self._store.settings()[0]):
+                raise GalleryError(
+                    f"{path} was made with another model than {given.origin}: leave the model "
+                    "out, or switch to it with `edge-reid gallery rebuild`"
+                )
+        except BaseException:
             self._store.close()
-            raise GalleryError(
-                f"{path} was made with another model than {given.origin}: leave the model out, "
-                f"or switch to it with `edge-reid gallery rebuild`"
-            )
+            raise
 
     def __enter__(self) -> "Gallery":
         return self
@@ -109,7 +112,9 @@ class Gallery:
         """Match, and draw the photo beside its best candidates with the evidence, as BGR."""
         from edge_reid.gallery.explain import draw  # its fonts are slow to import
 
-        def drawn(match: Match, query: Photo, found: Decision, mirror: Mirror) -> tuple[Match, np.ndarray]:
+        def drawn(
+            match: Match, query: Photo, found: Decision, mirror: Mirror
+        ) -> tuple[Match, np.ndarray]:
             names = [candidate.identity for candidate in match.candidates]
             return match, draw(query, found, names, mirror)
 
@@ -135,8 +140,7 @@ class Gallery:
         may show different faces of the object.
         """
         model, newcomers = self.model, set[int]()
-        # A camera may reuse its buffer while the photo waits its turn.
-        held = ((name, s.copy() if isinstance(s, np.ndarray) else s) for name, s in photos)
+        held = ((name, _held(source)) for name, source in photos)
         prepared = in_order(lambda pair: prepare(model, *pair), held, threads, ENROLL_BATCH)
         for batch in batches(prepared, ENROLL_BATCH):
             with self._changing(), self._store.database.transaction():
@@ -165,21 +169,19 @@ class Gallery:
 
     def rebuild(self, model: ModelSource | None = None) -> None:
         """Encode the stored photos anew, under `model` or else the gallery's own."""
-        store = self._store
-        if model is None:
-            model = Model(store.model_file(store.settings()[0]), f"the model in {self.path}")
-        upkeep.rebuild(store, _loaded(model))
-        with self._changing():
+        upkeep.rebuild(self._store, current_model(self._store) if model is None else _loaded(model))
+        with self._changing():  # writes the new index, so that the next process need not
             pass
 
     def _refresh_index(self) -> None:
-        """So that the index file, written on closing, keeps nothing of what was removed."""
-        if snapshot.path_of(self.path).exists():
-            try:
-                with self._changing():
-                    pass
-            except EdgeReidError:  # removing is also how a damaged gallery is mended
-                snapshot.path_of(self.path).unlink(missing_ok=True)
+        """So that no index file keeps anything of what was removed."""
+        location = self._store.database.location
+        if snapshot.path_of(location).exists():
+            # Removing is also how a damaged gallery is mended.
+            with suppress(EdgeReidError), self._changing() as mirror:
+                mirror.save_if_due()
+                return
+        snapshot.discard(location)
 
     def _match(
         self,
@@ -200,7 +202,9 @@ class Gallery:
             named = tuple(Candidate(self._store.name(c.owner), c.score) for c in found.candidates)
             identity = None if found.owner is None else named[0].identity
             ms = 1000 * (time.perf_counter() - start)
-            return finish(Match(identity, named[0].score if named else 0.0, named, ms), photo, found, mirror)
+            return finish(
+                Match(identity, named[0].score if named else 0.0, named, ms), photo, found, mirror
+            )
 
         for _ in range(RETRIES):
             with suppress(GoneError):
@@ -232,6 +236,13 @@ class Gallery:
             self._mirror = None  # frees its memory first
             self._mirror = Mirror(self._store)
         return self._mirror
+
+
+def _held(source: images.Source) -> images.Source:
+    """A camera may reuse its buffer while the photo waits its turn."""
+    if isinstance(source, bytearray | memoryview):
+        return bytes(source)
+    return source.copy() if isinstance(source, np.ndarray) else source
 
 
 def _loaded(model: ModelSource) -> Model:

@@ -16,12 +16,21 @@ from edge_reid.search.matcher import Matcher
 UNSAVED_PHOTOS, UNSAVED_SHARE = 200, 0.01
 
 
+def current_model(store: Store) -> Model:
+    with store.database.snapshot():
+        return Model(store.model_file(store.settings()[0]), f"the model in {store.path}")
+
+
 class Mirror:
+    change: Change  # the last that it holds
+    unsaved: int  # photos that the index file lacks
+    holds_removed: bool  # whether the index file may hold codes that are to be erased
+
     def __init__(self, store: Store) -> None:
         self.store = store
         with store.database.snapshot():
             self.model_number, self.any_rotation = store.settings()
-            self.model = Model(store.model_file(self.model_number), f"the model in {store.path}")
+            self.model = current_model(store)
             if not self._restore():
                 self._start_empty()
             self.catch_up()
@@ -59,11 +68,16 @@ class Mirror:
         self.unsaved += 1
 
     def save_if_due(self) -> None:
+        gallery = self.store.database.location
         stale = self.unsaved >= max(UNSAVED_PHOTOS, UNSAVED_SHARE * len(self.photos))
-        if stale or (self.holds_removed and snapshot.path_of(self.store.path).exists()):
+        due = stale or (self.holds_removed and snapshot.path_of(gallery).exists())
+        self.holds_removed = False
+        if due and self.catch_up():
             arrays = self.matcher.state() | {"photos": np.array(self.photos, np.int64)}
-            snapshot.save(self.store.path, self.change, arrays)
+            snapshot.save(gallery, self.change, arrays)
             self.unsaved, self.holds_removed = 0, False
+            if "remove" in (self.store.kinds_since(self.change) or ()):  # while it was written
+                snapshot.discard(gallery)
 
     def _codes_of(self, photo: int) -> Codes:
         codes = Codes.from_bytes(self.store.codes(photo, self.model_number))
@@ -78,7 +92,7 @@ class Mirror:
         self.holds_removed = True  # an index file that could not be used may hold anything
 
     def _restore(self) -> bool:
-        saved = snapshot.load(self.store.path)
+        saved = snapshot.load(self.store.database.location)
         if saved is None:
             return False
         change, arrays = saved

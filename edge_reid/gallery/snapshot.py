@@ -1,13 +1,12 @@
 """The index file beside a gallery. It only saves time: deleting it loses nothing."""
 
-import glob
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from edge_reid.files import staged
+from edge_reid.files import discard_drafts, staged
 from edge_reid.gallery.store import Change
 
 VERSION = 1
@@ -25,14 +24,20 @@ def path_of(gallery: Path) -> Path:
 def save(gallery: Path, change: Change, arrays: Mapping[str, np.ndarray]) -> None:
     """Write a zip of arrays, each with its checksum. A full or read-only disk is no error."""
     stamp = np.array([VERSION, change.number, *change.id], np.int64)
-    path = path_of(gallery)
-    with suppress(OSError):
-        path.unlink(missing_ok=True)  # even if writing fails: it may hold removed photos' codes
-        for abandoned in path.parent.glob(f".{glob.escape(path.name[:64])}.*.draft"):
-            abandoned.unlink()
-        with staged(path) as draft, draft.open("wb") as file:
-            draft.chmod(gallery.stat().st_mode)
+    try:
+        discard_drafts(path_of(gallery))
+        with staged(path_of(gallery)) as draft, draft.open("wb") as file:
+            with suppress(OSError):  # a memory stick's file system has no permissions
+                draft.chmod(gallery.stat().st_mode)
             np.savez(file, stamp=stamp, **arrays)  # type: ignore[arg-type]
+    except OSError:
+        discard(gallery)  # the old one may hold removed photos' codes
+
+
+def discard(gallery: Path) -> None:
+    with suppress(OSError):
+        path_of(gallery).unlink(missing_ok=True)
+        discard_drafts(path_of(gallery))
 
 
 def load(gallery: Path) -> tuple[Change, dict[str, np.ndarray]] | None:
@@ -46,5 +51,7 @@ def load(gallery: Path) -> tuple[Change, dict[str, np.ndarray]] | None:
         change = Change(number, bytes(change_id))
     except Exception:  # whatever is wrong with it, the gallery has the truth
         return None
-    sound = all((str(arrays[name].dtype), arrays[name].ndim) == form for name, form in ARRAYS.items())
+    sound = all(
+        (str(arrays[name].dtype), arrays[name].ndim) == form for name, form in ARRAYS.items()
+    )
     return (change, arrays) if sound else None

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import stat
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,14 +10,14 @@ from pathlib import Path
 
 from edge_reid.errors import GalleryError, UsageError
 from edge_reid.files import staged
-from edge_reid.gallery.database import SCHEMA, Database
+from edge_reid.gallery.database import SCHEMA, Database, log_of
 from edge_reid.names import checked_name
 
 PAGE = 512  # rows read at a time, which bounds memory
 
 
 class GoneError(GalleryError):
-    """Another process has just removed what was asked for."""
+    """A record is missing: damage, unless another process has just removed it."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,9 @@ class Store:
         raise GalleryError(f"{self.path} is damaged: its settings are missing")
 
     def model_file(self, model: int) -> bytes:
-        return self.database.value("SELECT file FROM models WHERE number = ?", model) or b""
+        """Empty if there is no such model."""
+        sql = "SELECT CAST(file AS BLOB) FROM models WHERE number = ?"
+        return self.database.value(sql, model) or b""
 
     def last_change(self) -> Change:
         rows = self.database.rows("SELECT number, id FROM changes ORDER BY number DESC LIMIT 1")
@@ -82,7 +85,10 @@ class Store:
 
     def kinds_since(self, change: Change) -> set[str] | None:
         """The kinds of the later changes; None if `change` is not in this file's history."""
-        if self.database.value("SELECT id FROM changes WHERE number = ?", change.number) != change.id:
+        if (
+            self.database.value("SELECT id FROM changes WHERE number = ?", change.number)
+            != change.id
+        ):
             return None
         sql = "SELECT DISTINCT kind FROM changes WHERE number > ?"
         return {kind for (kind,) in self.database.rows(sql, change.number)}
@@ -96,7 +102,7 @@ class Store:
     def name(self, identity: int) -> str:
         name = self.database.value("SELECT name FROM identities WHERE number = ?", identity)
         if name is None:
-            raise GoneError(f"{self.path} is damaged: an identity is missing")
+            raise GoneError(f"{self.path} is damaged: a photo or its identity is missing")
         return str(name)
 
     def identities_with(self, digest: bytes) -> set[int]:
@@ -106,11 +112,11 @@ class Store:
 
     def codes(self, photo: int, model: int) -> bytes:
         sql = "SELECT crc, codes FROM codes WHERE photo = ? AND model = ?"
-        return self._intact("codes", photo, *self._one(sql, photo, model))
+        return self._intact("codes", sql, photo, model)
 
     def jpeg(self, photo: int) -> bytes:
         sql = "SELECT crc, jpeg FROM photos WHERE number = ?"
-        return self._intact("picture", photo, *self._one(sql, photo))
+        return self._intact("picture", sql, photo)
 
     def photos_after(self, photo: int) -> Iterator[tuple[int, int]]:
         """The number and identity of each later photo, in order."""
@@ -129,17 +135,16 @@ class Store:
             WHERE NOT EXISTS (SELECT 1 FROM codes WHERE photo = photos.number AND model = ?)"""
         return [number for (number,) in self.database.rows(sql, model)]
 
-    def _one(self, sql: str, *values: int) -> tuple[int, bytes]:
-        for crc, blob in self.database.rows(sql, *values):
-            return crc, blob
-        raise GoneError(f"{self.path} is damaged: a photo or its codes are missing")
-
-    def _intact(self, what: str, photo: int, crc: int, blob: bytes) -> bytes:
-        if isinstance(blob, bytes) and zlib.crc32(blob) == crc:
-            return blob
+    def _intact(self, what: str, sql: str, photo: int, *values: int) -> bytes:
+        """The blob that `sql` selects after its checksum."""
+        rows = self.database.rows(sql, photo, *values)
+        for crc, blob in rows:
+            if isinstance(blob, bytes) and zlib.crc32(blob) == crc:
+                return blob
         name = self.name(self.database.value("SELECT identity FROM photos WHERE number = ?", photo))
         cure = "run `edge-reid gallery rebuild`" if what == "codes" else "remove it and enrol again"
-        raise GalleryError(f"{self.path} is damaged in the {what} of {name!r}: {cure}")
+        kind = GalleryError if rows else GoneError
+        raise kind(f"{self.path} is damaged in the {what} of {name!r}: {cure}")
 
     # Steps of a caller's transaction
 
@@ -173,7 +178,7 @@ class Store:
 
     def remove(self, names: Iterable[str]) -> None:
         """Erase these identities and their photos: all of them, or none if one is unknown."""
-        with self.database.transaction():
+        with self.database.transaction(erasing=True):
             for number, identity_id in {self.existing(name) for name in names}:
                 self.database.rows("DELETE FROM identities WHERE number = ?", number)
                 self._log("remove", identity_id)
@@ -198,8 +203,15 @@ class Store:
         if destination.exists() and destination.samefile(self.path):
             raise UsageError(f"{destination} is the gallery itself")
         if destination.is_dir() or (destination.exists() and not overwrite):
-            raise GalleryError(f"{destination} exists: name a new file, or replace one with --force")
+            raise GalleryError(
+                f"{destination} exists: name a new file, or replace one with --force"
+            )
+        if log_of(destination).exists():  # SQLite would apply that log to the copy, and wreck it
+            raise GalleryError(
+                f"{destination} is in use, or was when its program stopped: name a new file"
+            )
         with staged(destination) as draft:
+            draft.touch(self.database.location.stat().st_mode | stat.S_IWUSR)  # no less private
             self.database.copy_to(draft)
 
     def existing(self, name: str) -> tuple[int, bytes]:

@@ -1,8 +1,12 @@
 """Jobs that go through a whole gallery: checking it, and rebuilding it under another model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from edge_reid import images
 from edge_reid.errors import EdgeReidError, GalleryError
 from edge_reid.features.photo import Photo
+from edge_reid.gallery.mirror import current_model
 from edge_reid.gallery.store import GoneError, Store
 from edge_reid.model.codes import Codes
 from edge_reid.model.file import Model
@@ -22,7 +26,7 @@ def check(store: Store) -> list[str]:
         problems += [f"{name!r} has no photo" for name, count in store.identities() if not count]
         model = store.settings()[0]
         try:
-            Model(store.model_file(model), f"the model in {store.path}")
+            current_model(store)
         except EdgeReidError as error:
             problems.append(str(error))
         for photo, _ in progress(store.photos_after(0), "checking", store.counts()[1]):
@@ -49,17 +53,22 @@ def rebuild(store: Store, model: Model) -> None:
         except GoneError:
             return photo, None
 
-    while True:  # again if photos were enrolled meanwhile
+    @contextmanager
+    def transaction() -> Iterator[None]:
         with database.transaction():
             if not store.model_file(number):
                 raise GalleryError(f"another rebuild of {store.path} has finished first")
+            yield
+
+    while True:  # again if photos were enrolled meanwhile
+        with transaction():
             missing = store.photos_without_codes(number)
             if not missing:
                 store.switch_model(number)
                 return
         results = progress(in_order(encoded, missing), "rebuilding", len(missing))
         for batch in batches(results, REBUILD_BATCH):
-            with database.transaction():
+            with transaction():
                 for photo, codes in batch:
                     if codes is not None:
                         store.add_codes(photo, number, codes)

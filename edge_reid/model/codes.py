@@ -33,7 +33,9 @@ class Codes:
         bits = np.frombuffer(blob, "<u8", words + 2 * count, HEADER.size).copy()
         points = np.frombuffer(blob, "<i2", 2 * count, end_of_bits).astype(np.float32)
         points /= STEPS_PER_PIXEL
-        return cls(bits[:words], bits[words:].reshape(-1, 2), points.reshape(-1, 2), (height, width))
+        return cls(
+            bits[:words], bits[words:].reshape(-1, 2), points.reshape(-1, 2), (height, width)
+        )
 
 
 def pack_signs(outputs: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
-"""The `.reid` file: a plain zip of a manifest, nets and self-test vectors. Nothing in it is code."""
+"""The `.reid` file: a plain zip of a manifest, nets and self-test vectors. None of it is code."""
 
-import hashlib
 import io
 import os
 import zipfile
@@ -20,6 +19,7 @@ from edge_reid.model.runtime import Net, Target, load_net
 
 ASSETS = Path(__file__).parents[1] / "assets"
 BUILT_IN = {"builtin": ASSETS / "onnx.reid", "builtin-tflite": ASSETS / "tflite.reid"}
+BUILT_IN_TITLE = "the built-in surfaces model"
 MAX_BYTES = 500_000_000  # packed or unpacked; a gallery holds the file in one SQLite value
 SEEN_BYTES = 8  # of each training photo's digest
 # Of the outputs' RMS. Runtimes round int8 differently, by a few percent; a fault is near 100%.
@@ -40,12 +40,12 @@ class Model:
             raise ModelError(f"cannot use {origin}: {error}") from error
         except EdgeReidError:
             raise
+        except ImportError as error:
+            raise ModelError(f"cannot use {origin}: its runtime does not load ({error})") from error
         except Exception as error:  # zipfile, zlib and numpy share no narrower base
-            raise ModelError(f"cannot use {origin}: it is damaged, or no model ({error})") from error
-
-    @cached_property
-    def id(self) -> bytes:
-        return hashlib.sha256(self.blob).digest()[:16]
+            raise ModelError(
+                f"cannot use {origin}: it is damaged, or no model ({error})"
+            ) from error
 
     @cached_property
     def seen(self) -> frozenset[bytes]:
@@ -53,7 +53,11 @@ class Model:
         return split_seen(self._seen)
 
     def describe(self) -> str:
-        return f"{self.origin} ({self.manifest.describe()})"
+        """Known by its bytes, since the built-in model may come out of a gallery."""
+        built_in = any(
+            path.exists() and path.read_bytes() == self.blob for path in BUILT_IN.values()
+        )
+        return f"{BUILT_IN_TITLE if built_in else self.origin} ({self.manifest.describe()})"
 
     def _tested_nets(self, parts: Mapping[str, bytes]) -> dict[str, Net]:
         target = self.manifest.target
@@ -88,7 +92,7 @@ def load_model(source: str | os.PathLike[str] | None = None) -> Model:
             blob = file.read(min(path.stat().st_size, MAX_BYTES + 1))
     except OSError as error:
         raise ModelError(f"cannot read the model {name}: {error.strerror}") from error
-    return Model(blob, "the built-in surfaces model" if name in BUILT_IN else f"the model {name}")
+    return Model(blob, BUILT_IN_TITLE if name in BUILT_IN else f"the model {name}")
 
 
 def pack_model(

@@ -49,11 +49,16 @@ class Manifest:
             manifest = cls(
                 members=tuple(Member(**member) for member in fields["members"]),
                 threshold=Threshold(**fields["threshold"]),
-                **{key: str(fields[key]) for key in ("run", "preset", "fusion", "target", "precision")},
+                **{
+                    key: str(fields[key])
+                    for key in ("run", "preset", "fusion", "target", "precision")
+                },
             )
             manifest._check()
         except (ValueError, KeyError, TypeError, RecursionError, OverflowError) as error:
-            raise ModelError(f"its manifest is damaged ({type(error).__name__}: {error})") from error
+            raise ModelError(
+                f"its manifest is damaged ({type(error).__name__}: {error})"
+            ) from error
         return manifest
 
     def _check(self) -> None:
