@@ -42,8 +42,8 @@ def export(
     result = exporting.export(run, recipe, out)
     table([("net", "bit agreement"), *result.agreement.items()])
     print()
-    title = f"{result.exported.queries} queries"
-    show_scores(title, {"trained": result.trained, "exported": result.exported})
+    before, after = result.comparison.trained, result.comparison.exported
+    show_scores(f"{after.queries:,} queries", {"trained": before, "exported": after})
     if result.note:
         say(result.note)
     model = result.model

@@ -1,3 +1,4 @@
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -37,16 +38,18 @@ def train(
     failures = Failures()
     trained = training.train(dataset, plan, failures.add_once)
     save_run(out, trained.run, trained.held_out, force)
-    kept, held = (len({s.identity for s in part}) for part in (trained.trained_on, trained.held_out))
+    kept, held = (
+        len({s.identity for s in part}) for part in (trained.trained_on, trained.held_out)
+    )
     threshold = trained.run.manifest.threshold.base
     say(f"Trained on {kept} identities, and set the threshold to {threshold:.3f} on {held} others.")
     if note := scarcity_note(trained.held_out):
         say(note)
     rows = training.accuracy_table(trained, seed)
     first = next(iter(rows.values()))
-    say(f"On {first.gallery} held-out identities, one photo of each enrolled, {first.queries} queries:")
+    say(f"On {first.queries} photos of {first.gallery} held-out identities, each enrolled once:")
     show_scores("member", rows)
-    say(f"Wrote {out}. Next: edge-reid export {out} --target onnx")
+    say(f"Wrote {out}. Next: edge-reid export {shlex.quote(str(out))} --target onnx")
     failures.finish()
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -12,12 +13,15 @@ from edge_reid.model.encoder import Encoder
 from edge_reid.model.threshold import SMALLEST_GALLERY, Threshold
 from edge_reid.parallel import in_order
 from edge_reid.progress import progress
-from edge_reid.search.matcher import likeness
 
 ENOUGH_IDENTITIES = 40  # with fewer, the threshold is stricter, and users are told
 
 STRANGERS_NAMED = 5e-4  # the aim: half of the 0.1% that is promised
-TAIL = 0.02  # the share of strangers' scores from which the rarer ones are extrapolated
+BELL = NormalDist()
+TAIL = 0.02  # the highest of strangers' scores, which show look-alikes that the spread would hide
+HEAVY_TAIL = 5  # a wide spread means few independent features, and tails like Student's t
+DOUBT = 3  # a spread measured on n identities is widened by this / (n - 1)
+FIT_NOISE = DOUBT / 10  # likewise, as a share of the threshold: little of what DOUBT adds
 GLOBAL_RIVAL = 0.9  # global scores are crowded, and a runner-up is usually not far behind
 
 # Held-out objects cannot show what a new mark will do, so `local` never goes below the score that
@@ -36,6 +40,16 @@ def calibrate(encoder: Encoder, samples: Sequence[Sample]) -> Threshold:
         return _of_local(gallery) if encoder.has_local else _of_global(gallery)
 
 
+def refit(encoder: Encoder, samples: Sequence[Sample], known: Threshold) -> Threshold:
+    """The threshold of a copy, in another precision, of the encoder whose threshold is `known`.
+
+    A change within the noise of the fit is not followed: it would gain or lose matches by chance.
+    """
+    fitted = calibrate(encoder, samples)
+    noise = FIT_NOISE / (len({sample.identity for sample in samples}) - 1)
+    return known if math.isclose(fitted.base, known.base, rel_tol=noise) else fitted
+
+
 def _of_local(gallery: ScratchGallery) -> Threshold:
     matcher = gallery.matcher
 
@@ -52,23 +66,29 @@ def _of_local(gallery: ScratchGallery) -> Threshold:
 
 
 def _of_global(gallery: ScratchGallery) -> Threshold:
-    """The square of a bell-shaped score has an exponential tail, which can be extended."""
+    """Strangers' scores are correlations, whose arctanh has a bell shape that can be extended."""
     matcher, bits = gallery.matcher, gallery.matcher.encoder.bits
     table = matcher.table
     assert table is not None
     counts = np.zeros(bits + 1)
     for code, owner in zip(table.codes(), matcher.owners, strict=True):
         counts += np.bincount(table.distances(code)[matcher.owners != owner], minlength=bits + 1)
-    squares = likeness(np.arange(bits + 1), bits) ** 2  # falling
     share = counts / counts.sum()
-    edge = int(np.searchsorted(share.cumsum(), TAIL))
+    scores = np.arctanh(np.linspace(1, -1, bits + 1).clip(-0.999, 0.999))  # by distance
+    mean = max(float(share @ scores), 0)
     in_tail = np.diff(np.minimum(share.cumsum(), TAIL), prepend=0)
-    scale = max(float(in_tail @ squares) / TAIL - squares[edge], 2 / bits)  # at least coin tosses
-    # Pairs of photos are not independent; the pairs of identities are what there is to go by.
-    identities = len(gallery.owner_of)
-    scale *= 1 + 2 / math.sqrt(TAIL * identities * (identities - 1) / 2)
-    base = math.sqrt(squares[edge] + scale * math.log(TAIL * SMALLEST_GALLERY / STRANGERS_NAMED))
-    return Threshold(round(min(base, 1), 4), round(min(scale, 1), 6), GLOBAL_RIVAL)
+    spread = max(
+        math.sqrt(share @ (scores - mean) ** 2),
+        float(in_tail @ (scores - mean)) / BELL.pdf(BELL.inv_cdf(TAIL)),  # what the tail implies
+        bits**-0.5,  # at least that of coin tosses
+    )
+    spread *= 1 + HEAVY_TAIL * spread**2
+    spread *= 1 + DOUBT / (len(gallery.owner_of) - 1)
+    base, tenfold = (
+        math.tanh(mean - spread * BELL.inv_cdf(STRANGERS_NAMED / photos))
+        for photos in (SMALLEST_GALLERY, 10 * SMALLEST_GALLERY)
+    )
+    return Threshold(round(base, 4), round((tenfold**2 - base**2) / math.log(10), 6), GLOBAL_RIVAL)
 
 
 def scarcity_note(samples: Sequence[Sample]) -> str | None:

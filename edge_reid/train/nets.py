@@ -25,7 +25,9 @@ def new_nets(members: Iterable[Member]) -> dict[str, nn.Module]:
         if member.name == LOCAL:
             nets |= {LOCAL: PatchNet(), JUDGE: JudgeNet()}
         else:
-            nets[member.name] = (PaperNet if member.input == "raw" else WindowNet)(CHANNELS[member.name])
+            nets[member.name] = (PaperNet if member.input == "raw" else WindowNet)(
+                CHANNELS[member.name]
+            )
     return {name: net.eval() for name, net in nets.items()}
 
 

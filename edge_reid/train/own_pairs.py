@@ -35,7 +35,9 @@ def own_pairs(samples: Sequence[Sample], encoder: Encoder, seed: int) -> np.ndar
         photo = Photo(sample.path)
         height, width = photo.grey.shape
         pose = random_pose(rng, width, height, 0.5)
-        moved = cv2.warpPerspective(photo.grey, pose, (width, height), borderMode=cv2.BORDER_REFLECT)
+        moved = cv2.warpPerspective(
+            photo.grey, pose, (width, height), borderMode=cv2.BORDER_REFLECT
+        )
         moved = degrade(rng, moved.astype(np.float32), width / 300, rng.uniform(0, 2))
         found = [patch_pairs(photo.grey, moved, pose, rng, WARPED_PAIRS)]
         if others := [other for other in by_identity[sample.identity] if other != sample]:

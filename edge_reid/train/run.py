@@ -1,5 +1,6 @@
 """A run: the folder that `train` writes and `export` reads."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ from edge_reid import images
 from edge_reid.data.layouts import read_identity_folders
 from edge_reid.data.samples import Sample
 from edge_reid.data.simulate import PRESETS, simulate
-from edge_reid.errors import ModelError, UsageError
+from edge_reid.errors import DatasetError, ModelError, PhotoError, UsageError
 from edge_reid.files import sync
 from edge_reid.model.file import ASSETS, join_seen, split_seen
 from edge_reid.model.manifest import Manifest
@@ -61,7 +62,22 @@ def held_out_photos(folder: Path, run: Run) -> Iterator[tuple[Sample, ...]]:
         with simulated_photos(SIMULATED_FIRST, SIMULATED_IDENTITIES) as samples:
             yield samples
     else:
-        yield read_identity_folders(folder / HELD_OUT)
+        yield _kept_photos(folder)
+
+
+def _kept_photos(folder: Path) -> tuple[Sample, ...]:
+    try:
+        samples = read_identity_folders(folder / HELD_OUT)
+    except DatasetError as error:
+        raise ModelError(f"the run {folder} is damaged: {error}") from error
+    for sample in samples:
+        try:
+            images.load(sample.path)
+        except PhotoError as error:
+            raise ModelError(f"the run {folder} is damaged: {sample.path}: {error}") from error
+    if not 2 <= len({sample.identity for sample in samples}) < len(samples):
+        raise ModelError(f"the run {folder} is damaged: photos are missing from {HELD_OUT}")
+    return samples
 
 
 @contextmanager
@@ -76,8 +92,13 @@ def simulated_photos(first: int, identities: int) -> Iterator[tuple[Sample, ...]
 def check_destination(folder: Path, force: bool) -> None:
     """Only a run is ever replaced, and only with `force`."""
     if not folder.exists():
+        above = next(parent for parent in folder.resolve().parents if parent.exists())
+        if not (above.is_dir() and os.access(above, os.W_OK)):
+            raise UsageError(f"cannot make a folder in {above}: choose another --out")
         return
-    inside = {path.name for path in folder.iterdir()} if folder.is_dir() else {folder.name}
+    if folder.resolve() == Path.cwd() or folder.is_mount():  # neither survives being renamed
+        raise UsageError(f"a run needs a folder of its own: try --out {folder / 'run'}")
+    inside = {path.name for path in folder.iterdir()} if folder.is_dir() else {"a file"}
     if inside and MANIFEST not in inside:
         raise UsageError(f"{folder} exists and is not a run: choose another --out")
     if inside and not force:
@@ -99,6 +120,8 @@ def save_run(
             folder.rename(old)
         draft.rename(folder)
     finally:
+        if old.exists() and not folder.exists():  # interrupted between the two renames
+            old.rename(folder)
         shutil.rmtree(draft, ignore_errors=True)
     if old.exists():
         for path in old.iterdir():
@@ -106,6 +129,11 @@ def save_run(
                 path.rename(folder / path.name)
         shutil.rmtree(old)
     sync(folder.parent)
+
+
+def keep_photo(path: Path, pixels: np.ndarray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), KEPT_QUALITY, "BGR"))
 
 
 def _write(folder: Path, run: Run, held_out: Sequence[Sample], half: bool) -> None:
@@ -121,7 +149,6 @@ def _write(folder: Path, run: Run, held_out: Sequence[Sample], half: bool) -> No
     for position, sample in enumerate(held_out):
         identity = numbers.setdefault(sample.identity, len(numbers))
         path = folder / HELD_OUT / f"{identity:04d}" / f"{position:05d}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(simplejpeg.encode_jpeg(images.load(sample.path), KEPT_QUALITY, "BGR"))
+        keep_photo(path, images.load(sample.path))
     for path in folder.rglob("*"):
         sync(path)

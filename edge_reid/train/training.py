@@ -41,7 +41,19 @@ HELD_OUT_SHARE = 0.2
 FEWEST_HELD_OUT = 4  # identities: two to fit the table's thresholds on, and two to score
 MOST_HELD_OUT, PHOTOS_HELD_OUT = 300, 6  # identities, and photos of each: bounds the run's size
 FEWEST_IDENTITIES = FEWEST_HELD_OUT + 2
+FAINT_UNIT = 0.2  # of the liveliest unit's spread; leaving such units out costs no accuracy
 TUNING_STEPS, TUNING_RATE = 300, 4e-4  # gentle, because `local` must stay good on other surfaces
+
+
+def _fit_paper(
+    net: paper.PaperNet, maps: np.ndarray, labels: np.ndarray, seed: int, title: str
+) -> None:
+    """The paper's recipe, less the faint units, whose z-scores would magnify int8's rounding."""
+    paper.fit(net, maps, labels, seed, title)
+    with torch.no_grad():
+        outputs = net.embed(torch.from_numpy(maps[:: len(maps) // paper.SAMPLE + 1]))
+    spread = outputs.std(dim=0, correction=0)
+    net.set_z_score(outputs.mean(dim=0), spread * (spread > FAINT_UNIT * spread.max()))
 
 
 @dataclass(frozen=True)
@@ -61,7 +73,9 @@ PRESETS = {
         pretrained=True,
     ),
     "paper": Preset(
-        tuple(Member(name, "raw", paper.BITS) for name in GLOBAL_MEMBERS), paper.fit, pretrained=False
+        tuple(Member(name, "raw", paper.BITS) for name in GLOBAL_MEMBERS),
+        _fit_paper,
+        pretrained=False,
     ),
 }
 
@@ -105,14 +119,17 @@ def train(dataset: Dataset, plan: Plan, unreadable: Unreadable) -> Trained:
         built_in = load_run(BUILT_IN_RUN).nets
         nets = {name: built_in[name] for name in nets}
     labels = np.unique([sample.identity for sample in kept], return_inverse=True)[1]
-    for member in plan.members:
-        if member.name == LOCAL:
-            pairs = own_pairs(kept, load_model().encoder, plan.seed)
-            if len(pairs):
-                patches.fit(nets[LOCAL], pairs, plan.seed, TUNING_STEPS, TUNING_RATE)
-        else:
-            maps = np.stack([examples[sample].features.pop(member.name) for sample in kept])
-            preset.fit_global(nets[member.name], maps, labels, plan.seed, member.name)
+
+    def fit_global(name: str) -> None:
+        maps = np.stack([examples[sample].features.pop(name) for sample in kept])
+        preset.fit_global(nets[name], maps, labels, plan.seed, name)
+
+    # Nets this small gain more from a thread each than from sharing the cores in turn.
+    names = [member.name for member in plan.members if member.name != LOCAL]
+    with one_torch_thread():
+        list(in_order(fit_global, names, threads=len(names)))
+    if LOCAL in nets and len(pairs := own_pairs(kept, load_model().encoder, plan.seed)):
+        patches.fit(nets[LOCAL], pairs, plan.seed, TUNING_STEPS, TUNING_RATE)
     seen = frozenset(example.digest for example in examples.values())
     return Trained(finish(plan, nets, held_out, seen), kept, held_out)
 
