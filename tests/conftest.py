@@ -105,6 +105,7 @@ def run_cli():
         status = 0
         with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
             patch.chdir(cwd)
+            patch.setattr(os, "environ", os.environ.copy())  # what a command sets ends with it
             patch.setattr(sys, "argv", ["edge-reid", *map(str, arguments)])
             patch.setattr(sys, "stdin", io.StringIO(stdin))
             try:

@@ -1,5 +1,7 @@
 """The command line. Each command imports its machinery when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -9,6 +11,8 @@ import typer
 from edge_reid.cli import demo, enroll, evaluate, export, gallery, match, simulate, train
 from edge_reid.cli.output import say
 from edge_reid.errors import EdgeReidError, UsageError
+
+INTERRUPTED = 130  # the status that shells give a Ctrl-C
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -48,6 +52,9 @@ def _options(
 
 
 def main() -> None:
+    atexit.register(
+        gc.freeze
+    )  # else leaving takes longer than matching, to collect numba's objects
     for stream in (sys.stdout, sys.stderr):  # a name that the terminal cannot show is no error
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -59,3 +66,10 @@ def main() -> None:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         say(f"Error: {where}{error.strerror or error}")
         sys.exit(1)
+    except SystemError as error:  # how a Ctrl-C comes out of a numba kernel
+        cause = error.__cause__
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if not isinstance(cause, KeyboardInterrupt):
+            raise
+        sys.exit(INTERRUPTED)

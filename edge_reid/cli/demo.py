@@ -15,7 +15,7 @@ def demo(
         Path | None, typer.Option(metavar="DIR", help="Draw the evidence for the answers here.")
     ] = None,
 ) -> None:
-    """Enrol simulated pallet blocks, then recognise them among strangers."""
+    """Recognise simulated pallet blocks among strangers."""
     from edge_reid import Gallery
     from edge_reid.data.simulate import simulate
     from edge_reid.gallery.pictures import save_picture

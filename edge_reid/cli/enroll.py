@@ -12,7 +12,7 @@ def enroll(
     photos: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PATH...", readable=False, help="Photos, a folder of folders, or a CSV."
+            metavar="PATH", readable=False, help="Photos, a folder of folders, or a CSV."
         ),
     ],
     model: ModelName = None,

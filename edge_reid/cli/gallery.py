@@ -47,7 +47,7 @@ def list_identities(path: GalleryPath, as_json: Json = False) -> None:
 @app.command()
 def remove(
     path: GalleryPath,
-    names: Annotated[list[str], typer.Argument(metavar="NAME...")],
+    names: Annotated[list[str], typer.Argument(metavar="NAME")],
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """Erase identities and their photos."""
@@ -100,7 +100,7 @@ def backup(
 
 @app.command()
 def rebuild(path: GalleryPath, model: ModelName = None) -> None:
-    """Encode the stored photos anew, under --model or else the gallery's own."""
+    """Encode the stored photos anew. With --model, switch to that model."""
     from edge_reid import Gallery
 
     with Gallery(path, create=False) as gallery:

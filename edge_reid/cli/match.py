@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +17,7 @@ DEFAULT_TOP = 5
 def match(
     path: GalleryPath,
     photos: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", readable=False, help="Photos and folders.")
+        list[Path], typer.Argument(metavar="PATH", readable=False, help="Photos and folders.")
     ],
     top: Annotated[
         int | None, typer.Option(help="Candidates to list; 5 in JSON by default.")
@@ -31,6 +32,8 @@ def match(
     as_json: Json = False,
 ) -> None:
     """Name the object in each photo, or answer unknown."""
+    # Before numpy loads: its threads would spin through start-up, and matching never uses them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from edge_reid import Gallery
     from edge_reid.data.folders import find_photos
     from edge_reid.gallery.pictures import picture_names, save_picture

@@ -116,7 +116,9 @@ class Gallery:
             match: Match, query: Photo, found: Decision, mirror: Mirror
         ) -> tuple[Match, np.ndarray]:
             names = [candidate.identity for candidate in match.candidates]
-            return match, draw(query, found, names, mirror)
+            default = mirror.matcher.threshold.at(mirror.matcher.photos)
+            bar = default if threshold is None else threshold
+            return match, draw(query, found, names, bar, mirror)
 
         return self._match(photo, top, threshold, drawn)
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -69,6 +70,14 @@ def test_an_output_that_cannot_be_written_gets_one_line_with_its_name(cli, block
     assert (result.status, result.stderr) == (1, "Error: blocks.db/copy.db: Not a directory\n")
 
 
+def test_ctrl_c_inside_a_kernel_gives_no_traceback(cli, blocks, photo, monkeypatch):
+    def interrupted(*_):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    monkeypatch.setattr("edge_reid.search.matcher.Matcher.match", interrupted)
+    assert cli("match", blocks, photo(0)).status == 130
+
+
 def test_version_is_printed(cli):
     assert cli("--version").stdout.startswith("edge-reid 0.")
 
@@ -76,6 +85,6 @@ def test_version_is_printed(cli):
 def test_the_demo_shows_known_and_unknown_objects(cli, tmp_path):
     result = cli("demo", "--explain", "why")
     assert result.status == 0
-    assert result.stdout.count("block-") >= 9
+    assert int(re.search(r"Named (\d+) of 50", result.stdout)[1]) >= 47
     assert "unknown for 10 of 10 strangers" in result.stdout
     assert len(list(tmp_path.glob("why/*.png"))) == 10

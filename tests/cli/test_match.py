@@ -4,8 +4,6 @@ import cv2
 import numpy as np
 import pytest
 
-from edge_reid.gallery.explain import AGREE
-
 
 def test_json_is_a_line_for_each_photo_and_unknown_is_an_answer(cli, blocks, photo):
     result = cli("match", blocks, photo(1, 1), photo(9), "--json", "--top", 2)
@@ -68,8 +66,8 @@ def test_explain_draws_a_picture_for_each_photo_that_is_green_where_textures_agr
     cli, blocks, photo, tmp_path
 ):
     def green_share(name):
-        picture = cv2.imread(str(tmp_path / "why" / name)).astype(int)
-        return np.mean(picture[..., 1] - picture[..., 2] > (AGREE[1] - AGREE[2]) / 4)
+        blue, green, red = cv2.imread(str(tmp_path / "why" / name)).astype(int).T
+        return np.mean(green - np.maximum(blue, red) > 30)
 
     arguments = ("match", blocks, photo(0, 1), photo(9, 1), "--json")
     plain, explained = cli(*arguments).records, cli(*arguments, "--explain", "why").records

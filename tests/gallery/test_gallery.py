@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import cv2
@@ -127,6 +128,15 @@ def test_a_plain_copy_of_the_file_works_whatever_it_is_called(gallery, blocks, p
     gallery.enroll("new", photo(4))
     copy = shutil.copy(blocks, blocks.with_name("托盘 #1?mode=ro%20.db"))
     assert answers(copy, 0, 4) == ["block-0", "new"]
+
+
+def test_a_gallery_in_a_read_only_folder_matches_but_does_not_enrol(blocks, photo, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # root may write anywhere
+    with Gallery(blocks) as gallery:
+        assert gallery.match(photo(0, 1)).identity == "block-0"
+        with pytest.raises(GalleryError, match="readonly"):
+            gallery.enroll("new", photo(4))
+        assert list(blocks.parent.iterdir()) == [blocks]
 
 
 def test_closing_leaves_one_file_and_a_gallery_that_says_it_is_closed(gallery, blocks, photo):

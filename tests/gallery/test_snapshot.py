@@ -15,6 +15,8 @@ def traces(sql, name):
     (blob,) = sql(f"SELECT codes FROM codes JOIN {photos} AND photo = photos.number")
     codes = Codes.from_bytes(blob)
     words = [word.tobytes() for word in (*codes.joined, *codes.local[:, 0])]
+    others = b"".join(other for other in sql("SELECT codes FROM codes") if other != blob)
+    words = [word for word in words if word not in others]  # two patches may share a code
     return [name.encode(), *words, *(jpeg[at : at + 32] for at in range(1000, len(jpeg) - 32, 999))]
 
 
