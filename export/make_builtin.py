@@ -27,11 +27,31 @@ from edge_reid.progress import progress
 from edge_reid.train import judge, patches, run, training, windows
 from edge_reid.train.nets import new_nets, one_torch_thread
 
-TEXTURES = 9000
-PAIRS_PER_SCENE = 80
-PATCH_STEPS, PATCH_RATE, JUDGE_STEPS = 36_000, 4e-3, 20_000
+TEXTURES = 7000
+PAIRS_PER_SCENE = 70
+PATCH_IDENTITIES = {"gate": 1500, "zinc": 2000}
+PATCH_STEPS, PATCH_RATE, JUDGE_STEPS = 34_000, 4e-3, 18_000
 # Identities for the global members. They cannot follow the crops of `gate`, and matter most on zinc.
-GLOBAL_IDENTITIES, GLOBAL_VIEWS, GLOBAL_STEPS = {"lab": 200, "zinc": 1200}, 4, 1000
+GLOBAL_IDENTITIES, GLOBAL_VIEWS, GLOBAL_STEPS = {"lab": 200, "zinc": 800}, 4, 600
+
+
+def preset_patches(share: float) -> np.ndarray:
+    """Pairs from the simulator's presets, where a batch holds many patches of one brand."""
+
+    def render(which: tuple[str, int]) -> np.ndarray:
+        layers, rng = simulate.surface(*which), np.random.default_rng(which[1])
+        greys = [Photo(simulate.photograph(*which, view, layers)).grey for view in range(3)]
+        warps = [simulate.viewpoint(*which, view)[2] for view in range(3)]
+        return np.concatenate([
+            patches.patch_pairs(greys[a], greys[b], warps[b] @ np.linalg.inv(warps[a]), rng, PAIRS_PER_SCENE)
+            for a, b in ((0, 1), (1, 2), (2, 0))
+        ])  # fmt: skip
+
+    return np.concatenate(list(in_order(render, objects(PATCH_IDENTITIES, share))))
+
+
+def objects(identities: dict[str, int], share: float) -> list[tuple[str, int]]:
+    return [(preset, n) for preset, count in identities.items() for n in range(int(count * share))]
 
 
 def simulate_local(textures: int) -> tuple[np.ndarray, np.ndarray]:
@@ -58,9 +78,9 @@ def train_global(members: list[Member], nets: dict[str, nn.Module], share: float
         photos = (Photo(simulate.photograph(*which, view, layers)) for view in range(GLOBAL_VIEWS))
         return [[member.feature(photo) for member in members] for photo in photos]
 
-    objects = [(p, n) for p, count in GLOBAL_IDENTITIES.items() for n in range(int(count * share))]
-    features = [photo for photos in in_order(views, objects) for photo in photos]
-    labels = np.arange(len(objects)).repeat(GLOBAL_VIEWS)
+    chosen = objects(GLOBAL_IDENTITIES, share)
+    features = [photo for photos in in_order(views, chosen) for photo in photos]
+    labels = np.arange(len(chosen)).repeat(GLOBAL_VIEWS)
     for member, maps in zip(members, zip(*features, strict=True), strict=True):
         steps = int(GLOBAL_STEPS * share)
         windows.fit(nets[member.name], np.stack(maps), labels, 0, member.name, steps)
@@ -80,6 +100,7 @@ def main() -> None:
     # Nets this small gain more from a core each than from sharing both.
     with one_torch_thread(), ThreadPoolExecutor() as pool:
         judging = pool.submit(judge.fit, nets[JUDGE], aligned, 0, int(JUDGE_STEPS * args.effort))
+        patch_pairs = np.concatenate([patch_pairs, preset_patches(args.effort)])
         patches.fit(nets[LOCAL], patch_pairs, 0, int(PATCH_STEPS * args.effort), PATCH_RATE)
         train_global([m for m in plan.members if m.name != LOCAL], nets, min(args.effort, 1))
         judging.result()

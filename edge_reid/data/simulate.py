@@ -155,14 +155,21 @@ def _homography(rng: np.random.Generator, shift: float, yaw: float, jitter: floa
     return cv2.getPerspectiveTransform(quad.astype(np.float32), frame)
 
 
-def photograph(preset: str, identity: int, view: int, layers: np.ndarray) -> np.ndarray:
-    """One BGR uint8 capture of `layers`, with its own pose, light, blur and noise."""
+def viewpoint(preset: str, identity: int, view: int) -> tuple[np.random.Generator, np.ndarray, np.ndarray]:
+    """A view's random stream, its light, and its homography from the surface to the photo."""
     spec = PRESETS[preset]
     rng = np.random.default_rng([spec.code, identity, view + 1])
     shift, yaw = LAB_POSES[view % 5] if preset == "lab" else (0.0, rng.normal(0, 0.06))
     light = rng.normal(0, 0.05, 2).astype(np.float32)
-    lit = layers[..., :3] * (1 + layers[..., 3:] @ light)[..., None]
     warp = _homography(rng, shift, yaw, spec.pose_jitter)
+    return rng, light, warp
+
+
+def photograph(preset: str, identity: int, view: int, layers: np.ndarray) -> np.ndarray:
+    """One BGR uint8 capture of `layers`, with its own pose, light, blur and noise."""
+    spec = PRESETS[preset]
+    rng, light, warp = viewpoint(preset, identity, view)
+    lit = layers[..., :3] * (1 + layers[..., 3:] @ light)[..., None]
     photo = cv2.warpPerspective(lit, warp, (PHOTO_W, PHOTO_H), borderMode=cv2.BORDER_REFLECT)
     falloff = 1 + 0.05 * smooth_noise(rng, 2, (PHOTO_W, PHOTO_H))
     balance = (rng.uniform(*spec.exposure) * rng.normal(1, 0.008, 3)).astype(np.float32)

@@ -7,9 +7,11 @@ from edge_reid.features.surface import FINE, blur, gaussian
 from edge_reid.jit import kernel
 
 ROWS, COLUMNS = HEIGHT // TILE, WIDTH // TILE
-RADIUS = 3  # pixels searched each way in one pass
+# Pixels searched each way in one pass: at first, and once some tiles have failed to find a place.
+NEAR, FAR = 3, 5
+NEIGHBOURLY = 0.4
 PASSES = 8  # at most; each can widen the aligned area
-CHANCE = 0.35  # the best correlation that an unrelated tile usually finds
+CHANCE, POOLED_CHANCE = 0.35, 0.2  # the best correlation that an unrelated tile usually finds
 ALIGNED = 0.5  # and one that it seldom does
 HOPELESS = 0.06  # with fewer of the tiles aligned, the pose is wrong
 # Passes end when the tiles move less than this, or less than twice this and nearly all are aligned.
@@ -19,7 +21,7 @@ SETTLED, NEARLY_ALL = 0.7, 0.85
 # plus the smoothed remainder, which follows lenses, uneven faces and skin.
 TERMS = 6
 STIFFNESS = (0.001, 0.002, 0.002, 0.006, 0.006, 0.006)  # pulls each term towards 0
-SUPPLE = gaussian(1.2)  # in tiles
+SUPPLE = gaussian(0.9)  # in tiles
 DOUBT = 0.02  # the weight of tiles at which half of their remainder is believed
 
 
@@ -31,14 +33,16 @@ def align(query: np.ndarray, detail: np.ndarray, pose: np.ndarray) -> tuple[np.n
     """
     smooth, bend = blur(query, FINE), np.zeros(NODES, np.float32)
     drawn, share = warp(detail, pose, bend), 0.0
-    for _ in range(PASSES):
+    for turn in range(PASSES):
         before = share
-        tiles, share = _tile_shifts(smooth, drawn)
+        tiles, share = _tile_shifts(smooth, drawn, FAR if turn and share < NEARLY_ALL else NEAR)
         if share < HOPELESS:
             break
         moved = _refit(tiles, bend)
         drawn = warp(detail, pose, bend)
-        if moved < SETTLED * (2 if share > NEARLY_ALL else 1) or share < before + 0.02:
+        if moved < (2 * SETTLED if share > NEARLY_ALL else SETTLED * (turn > 0)):
+            break
+        if turn > 1 and share < before + 0.01:
             break
     return drawn, share
 
@@ -65,9 +69,9 @@ def _tile_sums(first: np.ndarray, second: np.ndarray, offsets: np.ndarray) -> np
 
 
 @kernel
-def _tile_shifts(query: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, float]:
+def _tile_shifts(query: np.ndarray, drawn: np.ndarray, radius: int) -> tuple[np.ndarray, float]:
     """[2 axes, (shift, weight), ROWS, COLUMNS], and the share of overlapping tiles that align."""
-    span, border = 2 * RADIUS + 1, RADIUS * (WIDTH + 1)
+    span, border = 2 * radius + 1, radius * (WIDTH + 1)
     a, b = query.ravel(), blur(drawn, FINE).ravel()
     padded = np.zeros(len(b) + 2 * border, np.float32)
     for at in range(len(b)):
@@ -77,6 +81,11 @@ def _tile_shifts(query: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, floa
         offsets[at] = at // span * WIDTH + at % span
     products = _tile_sums(a, padded, offsets)
     own, other = _tile_sums(a, a, offsets[:1])[0], _tile_sums(b, b, offsets[:1])[0]
+    if radius == FAR:  # a wider search meets more chance peaks, and neighbours outvote them
+        _pool(own)
+        _pool(other)
+        for at in range(len(offsets)):
+            _pool(products[at])
 
     tiles = np.zeros((2, 2, ROWS, COLUMNS), np.float32)
     overlapping = aligned = 0
@@ -90,7 +99,7 @@ def _tile_shifts(query: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, floa
             norm = np.sqrt(own[row, column] * other[row, column]) + 1e-6
             overlapping += 1
             aligned += p[best] > ALIGNED * norm
-            trust = max(p[best] / norm - CHANCE, 0) ** 2
+            trust = max(p[best] / norm - (CHANCE if radius == NEAR else POOLED_CHANCE), 0) ** 2
             for axis in range(2):
                 step = span if axis else 1
                 place = best // step % span
@@ -100,9 +109,20 @@ def _tile_shifts(query: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, floa
                 # A peak that is flat along an axis, as on a line, says nothing about that axis.
                 sharpness = max(2 * p[middle] - before - after, 0.02 * norm)
                 offset = min(max((after - before) / (2 * sharpness), -1.5), 1.5)
-                tiles[axis, 0, row, column] = inner - RADIUS + offset
+                tiles[axis, 0, row, column] = inner - radius + offset
                 tiles[axis, 1, row, column] = trust * min(sharpness / norm, 0.25) * 10
     return tiles, aligned / max(overlapping, 1)
+
+
+@kernel
+def _pool(sums: np.ndarray) -> None:
+    """Add to each tile, in place, a share of its four neighbours."""
+    alone = sums.copy()
+    for row in range(ROWS):
+        for column in range(COLUMNS):
+            beside = alone[row, max(column - 1, 0)] + alone[row, min(column + 1, COLUMNS - 1)]
+            beside += alone[max(row - 1, 0), column] + alone[min(row + 1, ROWS - 1), column]
+            sums[row, column] += np.float32(NEIGHBOURLY) * beside
 
 
 @kernel
@@ -137,7 +157,7 @@ def _refit(tiles: np.ndarray, bend: np.ndarray) -> float:
         for row in range(ROWS):
             for column in range(COLUMNS):
                 wanted[row, column] = _around(bend[axis], row, column) + misfit[row, column]
-        for tolerance in (4.0, 2.0, 2.0):
+        for tolerance in (5.0, 3.0, 3.0):
             for row in range(ROWS):
                 for column in range(COLUMNS):
                     outlier = 1 + (misfit[row, column] / tolerance) ** 2

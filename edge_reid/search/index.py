@@ -13,6 +13,7 @@ LIST_LENGTH = 48  # the mean length above which one more key bit pays for its ex
 # An entry is 16 bytes: 96 bits of the code, then its cell of a 32×32 grid and its photo's row.
 CODE_BITS_IN_TAIL, PLACE_BITS, ROW_BITS = 32, 5, 22
 MAX_ROWS = 1 << ROW_BITS
+BLOCK = 16  # entries are read so many at a time, so that many always lie beyond the last list
 START, SIZE, ROOM = range(3)  # the columns of `lists`
 
 PLACE_STEP = 9.0  # pixels a cell; points beyond the grid count as on its edge
@@ -24,12 +25,14 @@ class PointIndex:
 
     def __init__(self, lists: np.ndarray | None = None, entries: np.ndarray | None = None) -> None:
         self.lists = np.zeros((1, 3), np.uint32) if lists is None else lists
-        self.entries = np.empty((0, 2), np.uint64) if entries is None else entries
+        self.entries = np.zeros((BLOCK, 2), np.uint64) if entries is None else entries
+        if self.lists.shape[1:] != (3,) or self.entries.shape[1:] != (2,):
+            raise ValueError("the arrays have the wrong shape")
         start, size, room = self.lists.astype(np.int64).T
         self.count = int(size.sum())
         self.end = int((start + room).max())
-        power_of_two = len(self.lists).bit_count() == 1
-        if not power_of_two or self.end > len(self.entries) or (size > room).any():
+        power_of_two = len(self.lists).bit_count() == 1 and self.key_bits <= KEY_BITS
+        if not power_of_two or self.end + BLOCK > len(self.entries) or (size > room).any():
             raise ValueError("the lists do not fit the entries")
 
     def add(self, row: int, codes: np.ndarray, offsets: np.ndarray, alive: np.ndarray) -> None:
@@ -57,8 +60,8 @@ class PointIndex:
         lists = _plan(self.lists, self.entries, alive, 1 << self._key_bits())
         end = int(lists[-1, START]) + int(lists[-1, ROOM])
         # Spare room costs no memory until it is written.
-        spare = end // 16 + 4 * int(lists[:, ROOM].max()) + 65_536
-        entries = np.empty((end + spare, 2), np.uint64)
+        spare = end // 16 + 4 * int(lists[:, ROOM].max()) + 4096
+        entries = np.zeros((end + spare, 2), np.uint64)
         _refile(self.lists, self.entries, alive, lists, entries)
         self.lists, self.entries, self.end = lists, entries, end
         self.count = int(lists[:, SIZE].sum()) + pending
@@ -96,7 +99,7 @@ def _insert(lists: np.ndarray, entries: np.ndarray, end: int, new: np.ndarray) -
         start, size = np.int64(lists[key, START]), np.int64(lists[key, SIZE])
         if size == lists[key, ROOM]:
             room = size + size // 4 + 8
-            if end + room > len(entries):
+            if end + room + BLOCK > len(entries):
                 return at, end
             for moved in range(size):
                 entries[end + moved, 0] = entries[start + moved, 0]

@@ -81,10 +81,9 @@ class Matcher:
         self.index.repack(self.alive)
         joined = np.zeros((self.rows, 0), np.uint64) if self.table is None else self.table.codes()
         joined[~self.alive] = 0
-        entries = self.index.entries[: self.index.end]
         return {
             "owners": self.owners, "alive": self.alive, "joined": joined,
-            "lists": self.index.lists, "entries": entries,
+            "lists": self.index.lists, "entries": self.index.entries,
         }  # fmt: skip
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:

@@ -15,8 +15,8 @@ from edge_reid.model.threshold import Threshold
 from edge_reid.search.matcher import Matcher
 from edge_reid.search.verify import compare
 
-# A second photo is never offset by a whole number of pixels.
-HALF_PIXEL = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+# A second photo is never in quite the same place.
+NUDGE = np.array([[1, 0, 1.5], [0, 1, 1.5], [0, 0, 1]])
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def is_findable(photo: Photo, codes: Codes, encoder: Encoder, threshold: Thresho
     if not len(codes.offsets) or not has_texture(photo.grey):
         return False
     own_copy = images.decode_grey(photo.stored_copy)
-    return compare(photo, own_copy, HALF_PIXEL, encoder.nets[JUDGE])[0] >= threshold.base
+    return compare(photo, own_copy, NUDGE, encoder.nets[JUDGE])[0] >= threshold.base
 
 
 def conflict(

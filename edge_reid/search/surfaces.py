@@ -1,7 +1,7 @@
 """One query's search with the `local` member: vote, check the geometry, verify, stop early."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
@@ -51,24 +51,25 @@ class Look:
 
 
 GLANCE = Look(points=48, probes=8, reach=50, shortlist=1, least_votes=1.5)  # settles most queries
-STUDY = Look(points=304, probes=12, reach=75, shortlist=4, least_votes=0)
+STUDY = Look(points=304, probes=12, reach=85, shortlist=4, least_votes=0)
+# Where few codes recur, as on zinc, they stand out only if the photos are cropped alike.
+SQUINT = replace(STUDY, probes=32, reach=28)
 # The net bridges 8° and 12% of scale; these looks cover the rest of the envelope.
-_ASIDE = Look(points=144, probes=10, reach=70, shortlist=1, least_votes=1.0)
-CORNERS = (
-    *(replace(_ASIDE, roll=r, width=s, height=s) for r in (-10, 10) for s in (0.85, 1.17)),
-    *(replace(_ASIDE, width=s, height=1 / s) for s in (0.88, 1.14)),
-)
+_ASIDE = Look(points=144, probes=10, reach=85, shortlist=1, least_votes=1.0)
+CORNERS = tuple(replace(_ASIDE, roll=r, width=s, height=s) for r in (-10, 10) for s in (0.82, 1.22))
 TURNS = tuple(
     replace(_ASIDE, roll=roll, width=scale, height=scale)
     for scale in (1.0, 0.85, 1.17)
     for roll in sorted(range(-165, 181, 15), key=lambda roll: (roll % 90 > 0, abs(roll)))
     if roll
 )
+HINTED = replace(STUDY, points=224, shortlist=2, least_votes=1.0)
+HINT, NEW_POSE = 2.0, 0.1  # the strength that makes a pose worth a look, and how new it must be
 GLOBAL_REACH = 22  # the global members find only photos that are cropped alike
 
 CONVINCING = 6.0  # strength at which a photo is verified at once, in the hope of stopping
 FAINT = 1.5  # and below which it is never verified
-LAST_RESORTS = 2  # photos in between that are verified when every look has failed
+LAST_RESORTS = 1  # photos in between that are verified when every look has failed
 RIVAL_VOTES = 0.2  # share of the leader's votes or strength from which a photo may be its twin
 STRONG_VOTES = 2.5  # more than chance gives a photo
 MORE_IF_STRONG, PHOTOS_AN_IDENTITY = 3, 2
@@ -114,17 +115,18 @@ class SurfaceSearch:
         self.votes: dict[int, float] = {}
         self.found: set[int] = set()  # the identities that have passed
         self.leaders: list[tuple[int, float]] = []
+        self.outputs = np.empty(0)
         self.verified = 0
 
     def run(self, any_rotation: bool, global_neighbours: Callable[[], Iterable[int]]) -> None:
         """Look until an identity passes, or nothing is left to try."""
         if not len(self.photo.points):
             return
-        for look in (GLANCE, STUDY, *CORNERS, *(TURNS if any_rotation else ())):
+        for look in self._looks(any_rotation):
             view = self._vote(look)
             self._check_leaders(view)
             self._verify(CONVINCING, MOST_VERIFIED)
-            if look is STUDY and not self.found:
+            if look is SQUINT and not self.found:
                 for row in global_neighbours():
                     self._check(view, row, GLOBAL_REACH)
                 self._verify(CONVINCING, MOST_VERIFIED)
@@ -134,6 +136,29 @@ class SurfaceSearch:
             self._verify(FAINT, LAST_RESORTS)
         if self.found:  # a twin must get its hearing, however weak its points
             self._verify(FAINT, MOST_VERIFIED, share_of_best=RIVAL_VOTES)
+
+    def _looks(self, any_rotation: bool) -> Iterator[Look]:
+        yield from (GLANCE, STUDY, SQUINT)
+        tried = [STUDY]
+        yield from self._hinted(tried)
+        yield from CORNERS
+        yield from self._hinted(tried)
+        yield from TURNS if any_rotation else ()
+
+    def _hinted(self, tried: list[Look]) -> Iterator[Look]:
+        """A look at the pose that the best photos so far suggest, if that is a new one.
+
+        Even the wrong photos tell the pose, when they share a mark with the query.
+        """
+        best = sorted(self.evidence.values(), key=lambda item: -item.strength)[:3]
+        poses = [item.pose[:2, :2] for item in best if item.strength > max(HINT, 0.7 * best[0].strength)]
+        if poses:
+            (a, b), (c, d) = np.linalg.inv(sum(poses) / len(poses)).tolist()
+            roll = math.degrees(math.atan2(c - b, a + d))
+            look = replace(HINTED, roll=roll, width=math.hypot(a, c), height=math.hypot(b, d))
+            if all(np.abs(look.frame - other.frame).max() > NEW_POSE for other in tried):
+                tried.append(look)
+                yield look
 
     def ranked(self) -> list[tuple[int, float]]:
         """Every photo examined, with its score, best first; an unverified one scores 0."""
@@ -151,9 +176,10 @@ class SurfaceSearch:
         return tuple(dict.fromkeys(scored + voted))
 
     def _vote(self, look: Look) -> _View:
-        outputs = self.encoder.local_outputs(self.photo, look.points, look.frame)
+        if look is not SQUINT:  # which has the codes of the look before it
+            self.outputs = self.encoder.local_outputs(self.photo, look.points, look.frame)
         offsets = self.photo.offsets[: look.points] @ look.undo.T
-        result = poll(self.index, outputs, offsets, look.reach, look.probes, self.alive)
+        result = poll(self.index, self.outputs, offsets, look.reach, look.probes, self.alive)
         self.leaders = result.leaders
         for row, votes in result.leaders:
             if votes < STRONG_VOTES:

@@ -1,5 +1,6 @@
 """Is this the same surface? Align the textures, ask the judge, and sum up its verdicts."""
 
+import cv2
 import numpy as np
 
 from edge_reid.features import pairs
@@ -10,6 +11,23 @@ from edge_reid.model.runtime import Net
 from edge_reid.search.align import HOPELESS, align
 
 CELLS = pairs.CELL_MIDDLES
+ROWS, COLUMNS = pairs.HEIGHT // pairs.CELL, pairs.WIDTH // pairs.CELL
+
+# In the judge's log-odds. Marks and noise earn up to FOR, so evidence begins there.
+FOR, AGAINST, SURE, CRISP = 0.7, -1.5, 3.5, 6.0
+SURE_WORTH, SURE_CAP = 1.6, 0.5  # so that a sure quarter of the photo, beside a big label, will do
+LEAST_OVERLAP = 0.3  # of the query; the corners of the pose envelope leave about 0.35
+# The share of cells that may differ for free: rims, dirt, a hand. Beyond it each costs PENALTY.
+# Where the rest agrees crisply, as a printed picture or a backdrop does, less is forgiven.
+FORGIVEN, PENALTY, CRISP_PENALTY = 0.12, 2.5, 4.5
+MIDDLE = 0.2  # of the frame, either side of its centre: where the object is taken to be
+PRINT_LEVEL = 1.35  # of the detail map: a middle this loud is a label, not a blank object
+WITHOUT_MIDDLE = 0.15  # the best score that the surroundings alone can earn
+STILL = 1.0  # pixels: photos that line up this well share a camera, and so any backdrop
+
+WORTH_A_CONTROL = 0.2  # the score from which an agreement that is not sure is checked for repeats
+REPEAT_QUANTILE = 0.8  # of the cells; a high one, since perspective lets a repeat slip elsewhere
+SHORTEST_REPEAT = 9  # pixels; nearer than this a texture resembles itself anyway
 
 
 def compare(
@@ -23,10 +41,76 @@ def compare(
     drawn, share = align(photo.canvas, detail, pose @ pairs.canvas_frame(photo.log.shape))
     if share < HOPELESS:
         return 0.0, None
-    odds = judge(pairs.pair_maps(photo.canvas, drawn)[None])[0, 0]
-    odds = np.where(drawn[CELLS, CELLS] != 0, odds, np.float32("nan"))
-    return score(odds), odds
+    odds, still = _ask(judge, photo.canvas, drawn), _is_still(pose, *photo.log.shape)
+    score, sure = summarise(odds, photo.canvas, still)
+    if score >= WORTH_A_CONTROL and sure < 0.5:
+        odds -= _self_agreement(photo.canvas, judge)
+        score = summarise(odds, photo.canvas, still)[0]
+    return score, odds
 
 
-def score(odds):
-    return float(max(0, np.nanmean(np.tanh(odds / 2))))
+def _ask(judge: Net, query: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    odds = judge(pairs.pair_maps(query, drawn)[None])[0, 0]
+    odds[drawn[CELLS, CELLS] == 0] = np.nan
+    return odds
+
+
+def _self_agreement(canvas: np.ndarray, judge: Net) -> float:
+    """The log-odds that the query earns against itself, shifted to where it repeats best.
+
+    A regular pattern earns as much against any object that carries it.
+    """
+    spectrum = cv2.dft(canvas)
+    repeats = cv2.idft(cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
+    near = np.arange(1 - SHORTEST_REPEAT, SHORTEST_REPEAT)
+    repeats[np.ix_(near, near)] = 0
+    down, across = divmod(int(repeats[: pairs.HEIGHT // 2].argmax()), pairs.WIDTH)
+    across = (across + pairs.WIDTH // 2) % pairs.WIDTH - pairs.WIDTH // 2
+    shifted = cv2.warpAffine(canvas, np.array([[1.0, 0, across], [0, 1, down]]), canvas.shape[::-1])
+    odds = _ask(judge, canvas, shifted)
+    odds = np.sort(odds[~np.isnan(odds)])
+    return max(float(odds[int(REPEAT_QUANTILE * len(odds))]), 0.0) if len(odds) else 0.0
+
+
+@kernel
+def _is_still(pose: np.ndarray, height: int, width: int) -> bool:
+    drift = 0.0
+    for x, y in ((0.25 * width, 0.25 * height), (0.75 * width, 0.75 * height)):
+        drift = max(drift, abs(pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] - x))
+        drift = max(drift, abs(pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] - y))
+    return drift < STILL
+
+
+@kernel
+def summarise(odds: np.ndarray, canvas: np.ndarray, still: bool) -> tuple[float, float]:
+    """The score, and the share of cells that the judge is sure of.
+
+    Agreement must be widespread, leave little that differs, and include the middle of the photo.
+    """
+    cells = support = against = sure = crisp = 0.0
+    middle_cells = middle_support = middle_against = middle_level = 0.0
+    for row in range(ROWS):
+        for column in range(COLUMNS):
+            value = odds[row, column]
+            if np.isnan(value):
+                continue
+            evidence = np.tanh(max(value - FOR, 0) / 1.5)
+            cells, support, against = cells + 1, support + evidence, against + (value < AGAINST)
+            sure, crisp = sure + (value > SURE), crisp + (value > CRISP)
+            if max(abs(row / ROWS - 0.5), abs(column / COLUMNS - 0.5)) < MIDDLE - 0.01:
+                middle_cells += 1
+                middle_support += evidence
+                middle_against += value < -FOR
+                for x in range(pairs.CELL):
+                    middle_level += abs(canvas[row * pairs.CELL + x, column * pairs.CELL + x])
+    if not middle_cells:
+        return 0.0, 0.0
+    strictness = min(max(crisp / (support + 1) - 0.15, 0) / 0.3, 1.0)
+    penalty = PENALTY + strictness * (CRISP_PENALTY - PENALTY)
+    score = support / max(cells, LEAST_OVERLAP * odds.size)
+    score = max(score, min(SURE_WORTH * sure / odds.size, SURE_CAP))
+    score -= penalty * max(against / cells - FORGIVEN * (1 - 0.8 * strictness), 0)
+    labelled = middle_level > PRINT_LEVEL * pairs.CELL * middle_cells and not still
+    if not labelled or middle_against > 0.2 * middle_cells:
+        score = min(score, WITHOUT_MIDDLE + 1.2 * middle_support / middle_cells)
+    return max(score, 0.0), sure / cells

@@ -1,14 +1,21 @@
 """Which enrolled photos do a query's codes point to? Neighbours vote, if their places agree."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from edge_reid.features.ranking import ranks
-from edge_reid.jit import kernel, prefetch
+from edge_reid.jit import intrinsic, kernel, prefetch
 from edge_reid.search.hamming import popcount
 from edge_reid.search.index import (
+    BLOCK,
     CODE_BITS_IN_TAIL,
+    KEY_BITS,
     LIST_LENGTH,
     PLACE_BITS,
     PLACE_STEP,
@@ -19,7 +26,7 @@ from edge_reid.search.index import (
     live_row,
 )
 
-NEIGHBOURS = 12  # kept per query code; the last stands for chance
+NEIGHBOURS = 8  # kept per query code; the last stands for chance
 CROWDED = 8  # a list this many times the mean holds a shared mark: slow to read, and no evidence
 NEAR_BITS = 21  # of about 72 confident ones; beyond this a neighbour is surely chance
 CLEAR_BITS = 7  # by which a neighbour must beat chance to get a whole vote
@@ -27,6 +34,11 @@ USUAL_CHANCE = 12  # bits; a code that meets closer ones everywhere lies on a sh
 # Two votes agree if they shift the photo alike, to within so many pixels and so much of their span.
 SLACK, DRIFT = 9.0, 0.17
 LEADERS = 32  # photos returned
+# Which of a key's most doubtful bits to flip, likeliest first: the nth is about n times as sure.
+DOUBTFUL = 8
+FLIPS = np.array(
+    sorted(range(1 << DOUBTFUL), key=lambda f: sum((f >> n & 1) * (n + 1.1) for n in range(DOUBTFUL)))
+)
 ANCHORS = 12  # votes of one photo that the others are measured against
 
 
@@ -75,31 +87,71 @@ def confident_bits(outputs: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _likely_keys(
-    output: np.ndarray, key: np.uint64, bits: int, keys: np.ndarray, costs: np.ndarray
-) -> int:
-    """Fill `keys` with the likeliest keys of the true match, by flipping doubtful bits."""
-    keys[0], costs[0] = key, 0
-    count, most = 1, len(keys)
-    for bit in range(bits):
-        price, flip = abs(output[bit]), np.uint64(1) << np.uint64(bit)
-        if count == most and price >= costs[most - 1]:
-            continue
-        # Merge the sorted list with its flipped copy, from the back, so that it works in place.
-        kept, flipped = count - 1, count - 1
-        for to in range(2 * count - 1, -1, -1):
-            if flipped < 0:
-                break
-            if kept >= 0 and costs[kept] > costs[flipped] + price:
-                cost, value = costs[kept], keys[kept]
-                kept -= 1
-            else:
-                cost, value = costs[flipped] + price, keys[flipped] ^ flip
-                flipped -= 1
-            if to < most:
-                costs[to], keys[to] = cost, value
-        count = min(2 * count, most)
-    return count
+def _likely_keys(outputs: np.ndarray, packed: np.ndarray, bits: int, probes: int) -> np.ndarray:
+    """uint64[n, at most probes]: each code's key, then that key with doubtful bits flipped."""
+    count = min(probes, len(FLIPS), 1 << min(bits, DOUBTFUL))
+    keys, by_doubt = np.empty((len(outputs), count), np.uint64), np.zeros(KEY_BITS, np.uint64)
+    for query in range(len(outputs)):
+        for bit in range(bits):
+            rank = 0
+            for other in range(bits):
+                mine, theirs = abs(outputs[query, bit]), abs(outputs[query, other])
+                rank += (theirs < mine) | ((theirs == mine) & (other < bit))
+            by_doubt[rank] = np.uint64(1) << np.uint64(bit)
+        for probe in range(count):
+            flips = FLIPS[probe] if bits >= DOUBTFUL else probe
+            key = packed[query, 0] & np.uint64((1 << bits) - 1)
+            for rank in range(DOUBTFUL):
+                key ^= by_doubt[rank] * np.uint64(flips >> rank & 1)
+            keys[query, probe] = key
+    return keys
+
+
+@intrinsic
+def _closer(
+    typing: Any, entries: Any, first: Any, head: Any, tail: Any, head_mask: Any, tail_mask: Any,
+    limit: Any, x: Any, y: Any, cells: Any,
+) -> Any:  # fmt: skip
+    """A bit for each of the BLOCK entries from `first` on that is near in code and in place.
+
+    Its masked distance is below `limit`, and its place within `cells` of `x` and `y`.
+    """
+    word, lane = ir.IntType(64), ir.IntType(32)
+    words = ir.VectorType(word, 2 * BLOCK)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def pick(vector: Any, lanes: list[int]) -> Any:
+            return builder.shuffle_vector(vector, vector, ir.VectorType(lane, len(lanes))(lanes))
+
+        def repeated(even: Any, odd: Any, pairs: int) -> Any:
+            pair = builder.insert_element(ir.VectorType(word, 2)(None), even, lane(0))
+            return pick(builder.insert_element(pair, odd, lane(1)), [0, 1] * pairs)
+
+        array, first, head, tail, head_mask, tail_mask, limit, x, y, cells = arguments
+        data = context.make_array(entries)(context, builder, array).data
+        address = builder.bitcast(builder.gep(data, [builder.add(first, first)]), words.as_pointer())
+        loaded = builder.load(address, align=8)
+        differ = builder.xor(loaded, repeated(head, tail, BLOCK))
+        count = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(words, [words]), f"llvm.ctpop.v{2 * BLOCK}i64"
+        )
+        bits = builder.call(count, [builder.and_(differ, repeated(head_mask, tail_mask, BLOCK))])
+        gaps = builder.add(*(pick(bits, list(range(half, 2 * BLOCK, 2))) for half in (0, 1)))
+        halves = ir.VectorType(lane, BLOCK)
+
+        def each(value: Any) -> Any:
+            return builder.trunc(repeated(value, value, BLOCK // 2), halves)
+
+        near = builder.icmp_signed("<", builder.trunc(gaps, halves), each(limit))
+        tags = pick(builder.bitcast(loaded, ir.VectorType(lane, 4 * BLOCK)), [*range(3, 4 * BLOCK, 4)])
+        for shift, middle in ((0, x), (PLACE_BITS, y)):
+            cell = builder.and_(builder.lshr(tags, each(word(shift))), each(word((1 << PLACE_BITS) - 1)))
+            beyond = builder.sub(cell, each(builder.sub(middle, cells)))
+            within = builder.icmp_unsigned("<=", beyond, each(builder.add(cells, cells)))
+            near = builder.and_(near, within)
+        return builder.zext(builder.bitcast(near, ir.IntType(BLOCK)), word)
+
+    return types.int64(entries, types.int64, *[types.uint64] * 4, *[types.int64] * 4), generate
 
 
 @kernel
@@ -121,45 +173,53 @@ def _neighbours(
     alive: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The tails and distances, [n, NEIGHBOURS], of each code's nearest entries, up to NEAR_BITS."""
-    key_mask, flat = np.uint64(len(lists) - 1), entries.ravel()
-    keys, costs = np.empty((len(outputs), probes), np.uint64), np.empty(probes, np.float32)
-    count = 0
-    for query in range(len(outputs)):
-        key = packed[query, 0] & key_mask
-        count = _likely_keys(outputs[query], key, popcount(key_mask), keys[query], costs)
-        for probe in range(count):
-            prefetch(lists, 3 * np.int64(keys[query, probe]))
+    keys = _likely_keys(outputs, packed, popcount(np.uint64(len(lists) - 1)), probes)
+    count = keys.shape[1]
+    for key in keys.ravel():
+        prefetch(lists, 3 * np.int64(key))
     tails = np.empty((len(outputs), NEIGHBOURS), np.uint64)
-    gaps = np.full((len(outputs), NEIGHBOURS), NEAR_BITS, np.int64)
-    near = np.empty(longest + 1, np.int64)
+    gaps = np.empty((len(outputs), NEIGHBOURS), np.int64)
+    hits, best = np.empty(probes * longest + 1, np.int64), np.empty(NEIGHBOURS, np.int64)
+    cells = int(reach / PLACE_STEP)
     for query in range(len(outputs)):
         head, tail, head_mask = packed[query, 0], packed[query, 1], packed[query, 2]
         tail_mask = packed[query, 3] & np.uint64((1 << CODE_BITS_IN_TAIL) - 1)
-        x, y, cells = cell_of(offsets[query, 0]), cell_of(offsets[query, 1]), int(reach / PLACE_STEP)
-        worst = NEAR_BITS
-        for probe in range(count):
-            # The next code's lists come from memory while this one's are read.
-            ahead = keys[min(query + 1, len(keys) - 1), probe]
-            for line in range(0, min(lists[ahead, SIZE], 48), 4):
-                prefetch(entries, 2 * (np.int64(lists[ahead, START]) + line))
-            start, size = np.int64(lists[keys[query, probe], START]), lists[keys[query, probe], SIZE]
-            found = 0
-            for at in range(start, start + (min(size, longest) if size <= longest or not probe else 0)):
-                gap = popcount((flat[np.uint64(2 * at)] ^ head) & head_mask)
-                gap += popcount((flat[np.uint64(2 * at + 1)] ^ tail) & tail_mask)
-                near[np.uint64(found)] = at << 8 | gap  # no branch, which would be mispredicted
-                found += gap < worst
-            for which in range(found):
-                gap, entry = near[which] & 255, flat[2 * (near[which] >> 8) + 1]
-                u, v = _place(entry)
-                if (gap >= worst) | (max(abs(u - x), abs(v - y)) > cells) or live_row(entry, alive) < 0:
-                    continue
-                slot = NEIGHBOURS - 1
-                while slot > 0 and gaps[query, slot - 1] > gap:
-                    gaps[query, slot], tails[query, slot] = gaps[query, slot - 1], tails[query, slot - 1]
-                    slot -= 1
-                gaps[query, slot], tails[query, slot] = gap, entry
-                worst = gaps[query, NEIGHBOURS - 1]
+        x, y = cell_of(offsets[query, 0]), cell_of(offsets[query, 1])
+        for slot in range(NEIGHBOURS):
+            best[slot] = NEAR_BITS << 32  # the distance, then the entry's number
+        # The likeliest list goes first, to set a limit that keeps most of the others out.
+        for first, last in ((0, 1), (1, count)):
+            limit, found = best[NEIGHBOURS - 1] >> 32, 0
+            for probe in range(first, last):
+                # The next code's lists come from memory while this one's are read.
+                ahead = keys[min(query + 1, len(keys) - 1), probe]
+                for line in range(0, 2 * BLOCK, 4):
+                    prefetch(entries, 2 * (np.int64(lists[ahead, START]) + line))
+                key = keys[query, probe]
+                start, size = np.int64(lists[key, START]), np.int64(lists[key, SIZE])
+                end = start + (min(size, longest) if size <= longest or not probe else 0)
+                for block in range(start, end, BLOCK):
+                    lanes = _closer(
+                        entries, block, head, tail, head_mask, tail_mask, limit, x, y, cells
+                    )
+                    lanes &= (1 << min(end - block, BLOCK)) - 1
+                    hits[found] = block << BLOCK | lanes
+                    found += lanes != 0  # no branch, which would be mispredicted
+            which = 0
+            while which < found:
+                lanes = hits[which]
+                at = (lanes >> BLOCK) + trailing_zeros(lanes)
+                hits[which] = lanes = lanes & lanes - 1
+                which += lanes & (1 << BLOCK) - 1 == 0
+                gap = popcount((entries[at, 0] ^ head) & head_mask)
+                gap += popcount((entries[at, 1] ^ tail) & tail_mask)
+                new, previous = (gap if live_row(entries[at, 1], alive) >= 0 else 255) << 32 | at, 0
+                for slot in range(NEIGHBOURS):  # an insertion without branches
+                    held = best[slot]
+                    best[slot], previous = min(held, max(previous, new)), held
+        for slot in range(NEIGHBOURS):
+            gaps[query, slot] = best[slot] >> 32
+            tails[query, slot] = entries[best[slot] & 0xFFFFFFFF, 1]
     return tails, gaps
 
 

@@ -17,7 +17,7 @@ BITS = 128
 BATCH = 768
 SAME_POINT = 1.6  # pixels within which two photos' points are one point
 # A query is retried at other poses, so the net only has to bridge the gaps between those.
-ROLL_SLACK, SCALE_SLACK, STRETCH_SLACK = math.radians(8), 0.12, 0.09
+ROLL_SLACK, SCALE_SLACK, STRETCH_SLACK = math.radians(8), 0.11, 0.08
 
 
 class PatchNet(nn.Sequential):
