@@ -35,7 +35,9 @@ SIMULATED_PRESET, SIMULATED_FIRST, SIMULATED_IDENTITIES = "built-in", 450_000, 3
 class Run:
     manifest: Manifest
     nets: Mapping[str, nn.Module]
-    seen: frozenset[bytes]  # digests of the photos that it was trained or calibrated on
+    seen: frozenset[
+        bytes
+    ]  # how the digests begin of the photos that it was trained or calibrated on
 
 
 def load_run(folder: Path) -> Run:

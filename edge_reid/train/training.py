@@ -20,7 +20,7 @@ from edge_reid.evaluate.scoring import Scores, score
 from edge_reid.evaluate.scratch import Unreadable
 from edge_reid.features.photo import Photo
 from edge_reid.model.encoder import Encoder
-from edge_reid.model.file import load_model
+from edge_reid.model.file import SEEN_BYTES, load_model
 from edge_reid.model.manifest import FUSIONS, Manifest
 from edge_reid.model.members import (
     GLOBAL_MEMBERS,
@@ -130,7 +130,7 @@ def train(dataset: Dataset, plan: Plan, unreadable: Unreadable) -> Trained:
         list(in_order(fit_global, names, threads=len(names)))
     if LOCAL in nets and len(pairs := own_pairs(kept, load_model().encoder, plan.seed)):
         patches.fit(nets[LOCAL], pairs, plan.seed, TUNING_STEPS, TUNING_RATE)
-    seen = frozenset(example.digest for example in examples.values())
+    seen = frozenset(example.digest[:SEEN_BYTES] for example in examples.values())
     return Trained(finish(plan, nets, held_out, seen), kept, held_out)
 
 
