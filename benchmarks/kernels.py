@@ -12,6 +12,7 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.sources import Sources
 from benchmarks.targets import Target
 from benchmarks.timing import best_seconds
 from edge_reid.features.windows import CELL, HEIGHT, WIDTH, window_maps
@@ -55,7 +56,7 @@ class Timing:
         return f"{ours:.0f} GB/s, where reading alone gives {reading:.0f} GB/s"
 
 
-def run() -> Iterator[Target]:
+def run(sources: Sources) -> Iterator[Target]:
     threads = cv2.getNumThreads(), faiss.omp_get_max_threads()
     cv2.setNumThreads(1)
     faiss.omp_set_num_threads(1)

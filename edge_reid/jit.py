@@ -5,9 +5,11 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.cpython.unsafe import numbers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,6 +27,8 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+signed: Any = np.int64  # in a kernel, a sum of signed and unsigned integers would be a float
+trailing_zeros: Any = numbers.trailing_zeros
 intrinsic: Any = extending.intrinsic  # numba's hints count the typing context as an argument
 
 

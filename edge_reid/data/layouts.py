@@ -5,9 +5,9 @@ from pathlib import Path
 
 from edge_reid.data.folders import find_photos, is_clutter, is_folder
 from edge_reid.data.samples import SPLITS, Dataset, Sample
-from edge_reid.names import clean_name, name_fault
 from edge_reid.data.table import read_table
 from edge_reid.errors import DatasetError
+from edge_reid.names import clean_name, name_fault
 
 __all__ = ["AmbiguousFolderError", "Dataset", "Sample", "read_dataset", "read_identity_folders"]
 

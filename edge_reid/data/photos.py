@@ -7,9 +7,9 @@ from pathlib import Path
 from edge_reid.data.folders import find_photos, is_folder
 from edge_reid.data.layouts import AmbiguousFolderError, read_identity_folders
 from edge_reid.data.samples import Sample
-from edge_reid.names import clean_name, name_fault
 from edge_reid.data.table import read_table
 from edge_reid.errors import DatasetError, UsageError
+from edge_reid.names import clean_name, name_fault
 
 __all__ = ["find_photos", "named_photos"]
 

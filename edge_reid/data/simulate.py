@@ -155,7 +155,9 @@ def _homography(rng: np.random.Generator, shift: float, yaw: float, jitter: floa
     return cv2.getPerspectiveTransform(quad.astype(np.float32), frame)
 
 
-def viewpoint(preset: str, identity: int, view: int) -> tuple[np.random.Generator, np.ndarray, np.ndarray]:
+def viewpoint(
+    preset: str, identity: int, view: int
+) -> tuple[np.random.Generator, np.ndarray, np.ndarray]:
     """A view's random stream, its light, and its homography from the surface to the photo."""
     spec = PRESETS[preset]
     rng = np.random.default_rng([spec.code, identity, view + 1])

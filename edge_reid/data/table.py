@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from edge_reid.data.samples import SPLITS, Sample
-from edge_reid.names import clean_name, name_fault
 from edge_reid.errors import DatasetError
+from edge_reid.names import clean_name, name_fault
 
 REQUIRED = ("image", "identity")
 COLUMNS = (*REQUIRED, "camera", "split")

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_reid.features.ranking import ranks
 from edge_reid.features.sampling import pack_corners, sample
-from edge_reid.features.surface import FINE, QUIET, blur, block_level, gaussian
+from edge_reid.features.surface import FINE, QUIET, block_level, blur, gaussian
 from edge_reid.jit import kernel
 
 POINTS = 224  # enrolled per photo; about half of them recur in a second photo

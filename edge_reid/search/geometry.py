@@ -69,7 +69,12 @@ def _pair_up(
     heads, tails = np.empty(len(codes), np.uint64), np.empty(len(codes), np.uint64)
     xs, ys = np.empty(len(codes), np.float32), np.empty(len(codes), np.float32)
     for at in range(len(codes)):
-        heads[at], tails[at], xs[at], ys[at] = codes[at, 0], codes[at, 1], points[at, 0], points[at, 1]
+        heads[at], tails[at], xs[at], ys[at] = (
+            codes[at, 0],
+            codes[at, 1],
+            points[at, 0],
+            points[at, 1],
+        )
     partners, gaps = np.empty(len(query), np.int64), np.empty(len(query), np.int64)
     for at in range(len(query)):
         head, tail, head_mask, tail_mask = query[at, 0], query[at, 1], query[at, 2], query[at, 3]
@@ -143,7 +148,12 @@ def _fit_affine(pairs: np.ndarray, fits: np.ndarray, pose: np.ndarray) -> None:
     for at in range(len(fits)):
         if fits[at]:
             count += 1
-            mx, my, mu, mv = mx + pairs[0, at], my + pairs[1, at], mu + pairs[2, at], mv + pairs[3, at]
+            mx, my, mu, mv = (
+                mx + pairs[0, at],
+                my + pairs[1, at],
+                mu + pairs[2, at],
+                mv + pairs[3, at],
+            )
     mx, my, mu, mv = mx / count, my / count, mu / count, mv / count
     for at in range(len(fits)):
         if fits[at]:

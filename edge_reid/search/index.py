@@ -19,7 +19,6 @@ START, SIZE, ROOM = range(3)  # the columns of `lists`
 PLACE_STEP = 9.0  # pixels a cell; points beyond the grid count as on its edge
 
 
-
 class PointIndex:
     """Each list lies in one piece in `entries`, with room to grow; a full one moves to the end."""
 

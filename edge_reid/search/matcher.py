@@ -122,7 +122,9 @@ class Matcher:
         search = SurfaceSearch(
             photo, self.encoder, self.index, self.enrolled, self.owners, alive, enough
         )
-        search.run(any_rotation, lambda: [c.row for c in self._nearest(photo, alive, GLOBAL_NEIGHBOURS)])
+        search.run(
+            any_rotation, lambda: [c.row for c in self._nearest(photo, alive, GLOBAL_NEIGHBOURS)]
+        )
         ranked = search.ranked()
         candidates = self._by_identity(ranked, wanted)
         owner = self._decide(candidates, threshold)

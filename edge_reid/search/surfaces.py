@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_reid import images
 from edge_reid.features.photo import Photo
-from edge_reid.features.points import QUERY_POINTS, patch_frame
+from edge_reid.features.points import patch_frame
 from edge_reid.model.codes import Codes
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.members import JUDGE
@@ -151,7 +151,9 @@ class SurfaceSearch:
         Even the wrong photos tell the pose, when they share a mark with the query.
         """
         best = sorted(self.evidence.values(), key=lambda item: -item.strength)[:3]
-        poses = [item.pose[:2, :2] for item in best if item.strength > max(HINT, 0.7 * best[0].strength)]
+        poses = [
+            item.pose[:2, :2] for item in best if item.strength > max(HINT, 0.7 * best[0].strength)
+        ]
         if poses:
             (a, b), (c, d) = np.linalg.inv(sum(poses) / len(poses)).tolist()
             roll = math.degrees(math.atan2(c - b, a + d))
@@ -162,7 +164,9 @@ class SurfaceSearch:
 
     def ranked(self) -> list[tuple[int, float]]:
         """Every photo examined, with its score, best first; an unverified one scores 0."""
-        items = sorted(self.evidence.values(), key=lambda item: (-(item.score or 0), -item.strength))
+        items = sorted(
+            self.evidence.values(), key=lambda item: (-(item.score or 0), -item.strength)
+        )
         return [(item.row, item.score or 0.0) for item in items]
 
     def also_ran(self) -> list[int]:
@@ -179,7 +183,9 @@ class SurfaceSearch:
         if look is not SQUINT:  # which has the codes of the look before it
             self.outputs = self.encoder.local_outputs(self.photo, look.points, look.frame)
         offsets = self.photo.offsets[: look.points] @ look.undo.T
-        result = poll(self.index, self.outputs, offsets, look.reach, look.probes, self.alive)
+        result = poll(
+            self.index, self.outputs, offsets, look.reach, look.probes, self.alive, self.owners
+        )
         self.leaders = result.leaders
         for row, votes in result.leaders:
             if votes < STRONG_VOTES:
@@ -204,14 +210,22 @@ class SurfaceSearch:
     def _check(self, view: _View, row: int, reach: float) -> None:
         codes = self.enrolled.codes(row)
         strength, pose, pairs = agreeing_points(
-            view.poll.packed, view.offsets, view.poll.chance, codes.local, codes.offsets, float(reach)
+            view.poll.packed,
+            view.offsets,
+            view.poll.chance,
+            codes.local,
+            codes.offsets,
+            float(reach),
         )
         if strength < FAINT:
             return
         known = self.evidence.get(row)
         # A photo that failed is tried again only on a much better pose.
         if known is None or strength > known.strength * (1 if known.score is None else 1.4):
-            middle, other = np.divide(self.photo.log.shape[::-1], 2), np.divide(codes.shape[::-1], 2)
+            middle, other = (
+                np.divide(self.photo.log.shape[::-1], 2),
+                np.divide(codes.shape[::-1], 2),
+            )
             pose[:2, :2] = pose[:2, :2] @ view.look.undo
             pose[:2, 2] += other - pose[:2, :2] @ middle
             here, there = self.photo.points[pairs[:, 0]], codes.offsets[pairs[:, 1]] + other

@@ -61,7 +61,9 @@ def _self_agreement(canvas: np.ndarray, judge: Net) -> float:
     A regular pattern earns as much against any object that carries it.
     """
     spectrum = cv2.dft(canvas)
-    repeats = cv2.idft(cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT)
+    repeats = cv2.idft(
+        cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT
+    )
     near = np.arange(1 - SHORTEST_REPEAT, SHORTEST_REPEAT)
     repeats[np.ix_(near, near)] = 0
     down, across = divmod(int(repeats[: pairs.HEIGHT // 2].argmax()), pairs.WIDTH)

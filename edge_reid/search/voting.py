@@ -7,10 +7,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from edge_reid.features.ranking import ranks
-from edge_reid.jit import intrinsic, kernel, prefetch
+from edge_reid.jit import intrinsic, kernel, prefetch, signed, trailing_zeros
 from edge_reid.search.hamming import popcount
 from edge_reid.search.index import (
     BLOCK,
@@ -37,7 +36,9 @@ LEADERS = 32  # photos returned
 # Which of a key's most doubtful bits to flip, likeliest first: the nth is about n times as sure.
 DOUBTFUL = 8
 FLIPS = np.array(
-    sorted(range(1 << DOUBTFUL), key=lambda f: sum((f >> n & 1) * (n + 1.1) for n in range(DOUBTFUL)))
+    sorted(
+        range(1 << DOUBTFUL), key=lambda f: sum((f >> n & 1) * (n + 1.1) for n in range(DOUBTFUL))
+    )
 )
 ANCHORS = 12  # votes of one photo that the others are measured against
 
@@ -56,14 +57,15 @@ def poll(
     reach: float,
     probes: int,
     alive: np.ndarray,
+    owners: np.ndarray,
 ) -> Poll:
-    """Each of the net's `outputs` reads `probes` lists, for entries within `reach` of its offset."""
+    """Each of the net's `outputs` reads `probes` lists, for entries within `reach` of it."""
     packed = confident_bits(outputs)
     longest = CROWDED * max(index.count // len(index.lists), LIST_LENGTH)
     tails, gaps = _neighbours(
         index.lists, index.entries, outputs, packed, offsets, float(reach), probes, longest, alive
     )
-    rows, votes, chance = _tally(tails, gaps, offsets, alive)
+    rows, votes, chance = _tally(tails, gaps, offsets, alive, owners)
     return Poll(list(zip(rows.tolist(), votes.tolist(), strict=True)), packed, chance)
 
 
@@ -129,7 +131,9 @@ def _closer(
 
         array, first, head, tail, head_mask, tail_mask, limit, x, y, cells = arguments
         data = context.make_array(entries)(context, builder, array).data
-        address = builder.bitcast(builder.gep(data, [builder.add(first, first)]), words.as_pointer())
+        address = builder.bitcast(
+            builder.gep(data, [builder.add(first, first)]), words.as_pointer()
+        )
         loaded = builder.load(address, align=8)
         differ = builder.xor(loaded, repeated(head, tail, BLOCK))
         count = cgutils.get_or_insert_function(
@@ -143,9 +147,13 @@ def _closer(
             return builder.trunc(repeated(value, value, BLOCK // 2), halves)
 
         near = builder.icmp_signed("<", builder.trunc(gaps, halves), each(limit))
-        tags = pick(builder.bitcast(loaded, ir.VectorType(lane, 4 * BLOCK)), [*range(3, 4 * BLOCK, 4)])
+        tags = pick(
+            builder.bitcast(loaded, ir.VectorType(lane, 4 * BLOCK)), [*range(3, 4 * BLOCK, 4)]
+        )
         for shift, middle in ((0, x), (PLACE_BITS, y)):
-            cell = builder.and_(builder.lshr(tags, each(word(shift))), each(word((1 << PLACE_BITS) - 1)))
+            cell = builder.and_(
+                builder.lshr(tags, each(word(shift))), each(word((1 << PLACE_BITS) - 1))
+            )
             beyond = builder.sub(cell, each(builder.sub(middle, cells)))
             within = builder.icmp_unsigned("<=", beyond, each(builder.add(cells, cells)))
             near = builder.and_(near, within)
@@ -155,7 +163,7 @@ def _closer(
 
 
 @kernel
-def _place(tail: np.uint64) -> tuple[int, int]:
+def _place(tail: np.uint64) -> tuple[np.int64, np.int64]:
     place, side = np.int64(tail >> np.uint64(CODE_BITS_IN_TAIL)), 1 << PLACE_BITS
     return place % side, (place >> PLACE_BITS) % side
 
@@ -196,7 +204,7 @@ def _neighbours(
                 for line in range(0, 2 * BLOCK, 4):
                     prefetch(entries, 2 * (np.int64(lists[ahead, START]) + line))
                 key = keys[query, probe]
-                start, size = np.int64(lists[key, START]), np.int64(lists[key, SIZE])
+                start, size = signed(lists[key, START]), signed(lists[key, SIZE])
                 end = start + (min(size, longest) if size <= longest or not probe else 0)
                 for block in range(start, end, BLOCK):
                     lanes = _closer(
@@ -225,7 +233,7 @@ def _neighbours(
 
 @kernel
 def _tally(
-    tails: np.ndarray, gaps: np.ndarray, offsets: np.ndarray, alive: np.ndarray
+    tails: np.ndarray, gaps: np.ndarray, offsets: np.ndarray, alive: np.ndarray, owners: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The leading rows, their votes, and each code's distance to chance."""
     chance = np.empty(len(gaps), np.int64)
@@ -235,6 +243,13 @@ def _tally(
     for query in range(len(gaps)):
         chance[query], first = gaps[query, NEIGHBOURS - 1], count
         x, y = cell_of(offsets[query, 0]), cell_of(offsets[query, 1])
+        if chance[query] < NEAR_BITS:
+            # Many photos of one identity can fill the list, and then its last is not chance.
+            last = owners[live_row(tails[query, NEIGHBOURS - 1], alive)]
+            same = 0
+            for slot in range(NEIGHBOURS - 1):
+                same += owners[live_row(tails[query, slot], alive)] == last
+            chance[query] = NEAR_BITS if 2 * same >= NEIGHBOURS - 1 else chance[query]
         for slot in range(NEIGHBOURS - 1):
             lead = chance[query] - gaps[query, slot]
             if lead < 2:
@@ -247,7 +262,9 @@ def _tally(
             count += 1
             earlier[count], latest[row] = latest[row], count
             u, v = _place(tails[query, slot])
-            votes[count, 0] = min(lead / CLEAR_BITS, 1) ** 2 * min(chance[query] / USUAL_CHANCE, 1) ** 2
+            votes[count, 0] = (
+                min(lead / CLEAR_BITS, 1) ** 2 * min(chance[query] / USUAL_CHANCE, 1) ** 2
+            )
             votes[count, 1], votes[count, 2], votes[count, 3], votes[count, 4] = x, y, u - x, v - y
 
     totals = np.zeros(voted, np.float32)
@@ -256,8 +273,12 @@ def _tally(
         while anchor and tried < ANCHORS:
             other, total = latest[rows[at]], 0.0
             while other:
-                span = max(abs(votes[other, 1] - votes[anchor, 1]), abs(votes[other, 2] - votes[anchor, 2]))
-                slip = max(abs(votes[other, 3] - votes[anchor, 3]), abs(votes[other, 4] - votes[anchor, 4]))
+                span = max(
+                    abs(votes[other, 1] - votes[anchor, 1]), abs(votes[other, 2] - votes[anchor, 2])
+                )
+                slip = max(
+                    abs(votes[other, 3] - votes[anchor, 3]), abs(votes[other, 4] - votes[anchor, 4])
+                )
                 # Neighbouring points share most of their patch, and so their luck.
                 fresh = 1.0 if span > 1 or other == anchor else 0.4
                 total += votes[other, 0] * fresh * (slip <= SLACK / PLACE_STEP + DRIFT * span)

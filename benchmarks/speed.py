@@ -1,0 +1,120 @@
+"""Time and memory among 10,000 gate blocks, on one thread, beside the SIFT and ORB peers."""
+
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from statistics import median
+from typing import Literal, TypeVar
+
+import cv2
+
+from benchmarks.peers import Peer
+from benchmarks.sources import Sources, enrol
+from benchmarks.targets import Target
+from edge_reid import Gallery
+
+SIZE, QUERIES, PROCESSES = 10_000, 400, 7
+Answer = TypeVar("Answer")
+
+# A forked child starts with its parent's peak memory, so a small process starts and measures it.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+@dataclass(frozen=True)
+class Times:
+    """Medians, in milliseconds."""
+
+    name: str
+    known: float
+    stranger: float
+    right: float = 0.0  # the share that is right and above every stranger's score
+
+
+def run(sources: Sources) -> Iterator[Target]:
+    path = sources.galleries / f"gate-{SIZE}.db"
+    for stale in (path, Path(f"{path}.index")):
+        stale.unlink(missing_ok=True)
+    enrolling = 1000 * enrol(path, sources.enrolled("gate", SIZE), threads=1) / SIZE
+    peers, ours = peer_times(sources), our_times(sources, path)
+    peer = min(peers, key=lambda times: times.known)
+    each = "; ".join(f"{p.name} {p.known:.1f} ms, {p.right:.1%} right" for p in peers)
+    detail = f"{ours.known:.2f} ms; {each}"
+    yield Target(
+        "median query, times faster than the peer", peer.known / ours.known, 5, detail=detail
+    )
+    detail = f"{ours.stranger:.2f} ms; {peer.name} {peer.stranger:.1f} ms"
+    yield Target("a stranger, times faster", peer.stranger / ours.stranger, 2, detail=detail)
+    yield Target("enrolling with checks, ms a photo", enrolling, round(peer.known, 1), at_most=True)
+    size = path.stat().st_size + Path(f"{path}.index").stat().st_size
+    yield Target("disk, kB a photo, index included", size / SIZE / 1000, 40, at_most=True)
+
+    photo = sources.enrolled("gate", 1, (1,))[0][1]
+    small = sources.gallery("gate", 10)
+    runs = [(process(small, photo), process(path, photo)) for _ in range(PROCESSES)]
+    few, many = (median(pair[side][0] for pair in runs) for side in (0, 1))
+    detail = f"{many:.2f} s against {few:.2f} s"
+    yield Target(
+        "a match process at 10,000 against 10", many / few, 1.25, at_most=True, detail=detail
+    )
+    yield Target("a match process at 10,000, MB resident", runs[-1][1][1], 300, at_most=True)
+
+    turning = shutil.copy(path, path.with_name("turning.db"))
+    with Gallery(turning) as gallery:
+        gallery.any_rotation = True
+    turned = our_times(sources, turning)
+    print(
+        f"       any rotation: {turned.known:.2f} ms upright, {turned.stranger:.1f} ms for a stranger",
+        file=sys.stderr,
+    )
+
+
+def our_times(sources: Sources, path: Path) -> Times:
+    with Gallery(path, create=False) as gallery:
+        known, strangers = (timed(gallery.match, photos)[0] for photos in queries(sources))
+    return Times("edge-reid", known, strangers)
+
+
+@cache
+def peer_times(sources: Sources) -> list[Times]:
+    def measured(kind: Literal["sift", "orb"]) -> Times:
+        peer = Peer(kind, [path for _, path in sources.enrolled("gate", SIZE)])
+        (known, found), (stranger, foreign) = (timed(peer.match, each) for each in queries(sources))
+        bar = max(score for _, score in foreign)
+        right = sum(row == n and score > bar for n, (row, score) in enumerate(found))
+        return Times(kind.upper(), known, stranger, right / len(found))
+
+    return [measured("orb"), measured("sift")]
+
+
+def queries(sources: Sources) -> tuple[list[Path], list[Path]]:
+    known = [path for _, path in sources.enrolled("gate", QUERIES, (1,))]
+    return known, sources.strangers("gate")[::4][:QUERIES]
+
+
+def timed(match: Callable[[Path], Answer], photos: Sequence[Path]) -> tuple[float, list[Answer]]:
+    cv2.setNumThreads(1)
+    match(photos[-1])
+    seconds, found = [], []
+    for photo in photos:
+        start = time.perf_counter()
+        found.append(match(photo))
+        seconds.append(time.perf_counter() - start)
+    return 1000 * median(seconds), found
+
+
+def process(gallery: Path, photos: Path) -> tuple[float, float]:
+    """The seconds and peak megabytes of one `edge-reid match`, on Linux."""
+    match = [sys.executable, "-m", "edge_reid", "match", gallery, photos]
+    output = subprocess.check_output([sys.executable, "-c", MEASURE, *match], text=True)
+    seconds, kibibytes = map(float, output.split())
+    return seconds, kibibytes * 1024 / 1e6
