@@ -67,7 +67,7 @@ def block(sources: Sources, root: Path) -> Iterator[Target]:
 
 
 def people(sources: Sources, root: Path) -> Iterator[Target]:
-    """Photos that the surfaces model is not made for. Every gallery photo of a person is offered."""
+    """Photos that the surfaces model is not made for. Every gallery photo is offered."""
     path = sources.galleries / "market.db"
     gallery_photos, queries = (
         [(photo.name[:4], photo) for photo in find_photos([root / folder])]

@@ -46,11 +46,13 @@ def against(folder: Path, size: int, designs: range) -> Target:
     total = len(designs) * len(lookalikes.CASES) * STRANGERS
     found = sum(counts["found", case] for case in lookalikes.IDENTIFIABLE)
     return Target(
-        f"look-alikes in a gallery of {size}, false match", sum(named.values()) / total, FALSE_MATCH,
+        f"look-alikes in a gallery of {size}, false match",
+        sum(named.values()) / total,
+        FALSE_MATCH,
         at_most=True,
-        detail=f"{sum(named.values())} of {total:,} named {named or ''}; the enrolled object itself "
-        f"is named in {found} of {len(designs) * len(lookalikes.IDENTIFIABLE)} designs that show texture",
-    )  # fmt: skip
+        detail=f"{sum(named.values())} of {total:,} named {named or ''}; the enrolled object "
+        f"is named in {found} of {len(designs) * len(lookalikes.IDENTIFIABLE)} textured designs",
+    )
 
 
 def among(path: Path) -> Target:
@@ -76,6 +78,9 @@ def among(path: Path) -> Target:
             gallery.remove(*added)
     fooled = sum(match.identity is not None for match in matches)
     return Target(
-        f"look-alikes in a gallery of {size:,}, false match", fooled / len(matches), FALSE_MATCH,
-        at_most=True, detail=f"{fooled} of {len(matches):,} named",
-    )  # fmt: skip
+        f"look-alikes in a gallery of {size:,}, false match",
+        fooled / len(matches),
+        FALSE_MATCH,
+        at_most=True,
+        detail=f"{fooled} of {len(matches):,} named",
+    )

@@ -21,5 +21,6 @@ def run(sources: Sources) -> Iterator[Target]:
     yield Target(
         "median query at 100,000, as a share of the peer's at 10,000", ours.known / peer.known, 0.5,
         at_most=True,
-        detail=f"{ours.known:.2f} ms, a stranger {ours.stranger:.1f} ms; {peer.name} {peer.known:.1f} ms",
+        detail=f"{ours.known:.2f} ms, a stranger {ours.stranger:.1f} ms; "
+        f"{peer.name} {peer.known:.1f} ms",
     )  # fmt: skip

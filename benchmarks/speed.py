@@ -73,7 +73,8 @@ def run(sources: Sources) -> Iterator[Target]:
         gallery.any_rotation = True
     turned = our_times(sources, turning)
     print(
-        f"       any rotation: {turned.known:.2f} ms upright, {turned.stranger:.1f} ms for a stranger",
+        f"       any rotation: {turned.known:.2f} ms upright, "
+        f"{turned.stranger:.1f} ms for a stranger",
         file=sys.stderr,
     )
 

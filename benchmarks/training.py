@@ -41,7 +41,8 @@ def one_set(
         results[name] = evaluation(test, "--model", folder / f"{name}.reid")
     rank1 = results["global"]["rank1"]
     detail = "; ".join(
-        f"{name}: Rank-1 {r['rank1']:.3f}, identified {r['identified']:.3f}, false match {r['false_match']:.3f}"
+        f"{name}: Rank-1 {r['rank1']:.3f}, identified {r['identified']:.3f}, "
+        f"false match {r['false_match']:.3f}"
         for name, r in results.items()
     )
     yield Target(f"{preset}, global members, int8 TFLite, Rank-1", rank1, target, detail=detail)

@@ -31,7 +31,7 @@ TEXTURES = 7000
 PAIRS_PER_SCENE = 70
 PATCH_IDENTITIES = {"gate": 1500, "zinc": 2000}
 PATCH_STEPS, PATCH_RATE, JUDGE_STEPS = 34_000, 4e-3, 18_000
-# Identities for the global members. They cannot follow the crops of `gate`, and matter most on zinc.
+# Identities for the global members. They cannot follow the crops of `gate`, and help most on zinc.
 GLOBAL_IDENTITIES, GLOBAL_VIEWS, GLOBAL_STEPS = {"lab": 200, "zinc": 800}, 4, 600
 
 
@@ -42,10 +42,14 @@ def preset_patches(share: float) -> np.ndarray:
         layers, rng = simulate.surface(*which), np.random.default_rng(which[1])
         greys = [Photo(simulate.photograph(*which, view, layers)).grey for view in range(3)]
         warps = [simulate.viewpoint(*which, view)[2] for view in range(3)]
-        return np.concatenate([
-            patches.patch_pairs(greys[a], greys[b], warps[b] @ np.linalg.inv(warps[a]), rng, PAIRS_PER_SCENE)
-            for a, b in ((0, 1), (1, 2), (2, 0))
-        ])  # fmt: skip
+        return np.concatenate(
+            [
+                patches.patch_pairs(
+                    greys[a], greys[b], warps[b] @ np.linalg.inv(warps[a]), rng, PAIRS_PER_SCENE
+                )
+                for a, b in ((0, 1), (1, 2), (2, 0))
+            ]
+        )
 
     return np.concatenate(list(in_order(render, objects(PATCH_IDENTITIES, share))))
 

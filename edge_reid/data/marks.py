@@ -41,7 +41,9 @@ def _strokes(rng: Rng, ink: np.ndarray) -> None:
         elif kind == 1:
             cv2.rectangle(ink, (x - a, y - b), (x + a, y + b), 255, width)
         else:
-            path = (x, y) + np.cumsum(rng.normal(0, reach / 2, (rng.integers(2, 7), 2)), 0)
+            path = np.array([x, y]) + np.cumsum(
+                rng.normal(0, reach / 2, (rng.integers(2, 7), 2)), 0
+            )
             cv2.polylines(ink, [path.astype(np.int32)], False, 255, thickness, 16)
 
 
@@ -112,7 +114,7 @@ def shared_marks(rng: Rng, sticker: bool = False) -> Callable[[np.ndarray], np.n
             x, y = _spot(rng)
             area = np.zeros_like(gain)
             area[max(0, y - 110) : y + 110, max(0, x - 170) : x + 170] = 1
-            ink *= area
+            ink = ink * area
             if sticker or rng.random() < 0.6:  # on a label
                 paint += area * (rng.uniform(1, 1.8) - paint)
                 bare *= 1 - area

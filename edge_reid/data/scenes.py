@@ -89,7 +89,7 @@ class _Camera:
         lit = albedo * cv2.addWeighted(across, light[0], down, light[1], 1)
         photo = cv2.warpPerspective(lit, pose, size, flags=flags, borderMode=cv2.BORDER_REFLECT)
         shading = self.level * rng.lognormal(0, 0.25) * rng.lognormal(0, 0.1, (3, 4))
-        photo *= cv2.resize(shading.astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
+        photo = photo * cv2.resize(shading.astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
         return Shot(degrade(rng, photo, self.blur, self.grain * rng.uniform(0.7, 1.3)), pose)
 
 
@@ -112,8 +112,8 @@ def scenes(seed: int) -> Iterator[Scene]:
             faces[0] = shared_marks(rng, sticker=True)(faces[0])
         camera = _Camera(rng)
         later, own, foreign = (camera.shrink(layers) for layers in faces)
-        enrolled = (_as_stored(camera.shoot(layers)) for layers in (own, foreign))
-        yield Scene(camera.shoot(later), *enrolled, textured=textured)
+        same, other = (_as_stored(camera.shoot(layers)) for layers in (own, foreign))
+        yield Scene(camera.shoot(later), same, other, textured)
 
 
 def _as_stored(shot: Shot) -> Shot:

@@ -19,7 +19,7 @@ def between(rng: Rng, low: float, high: float) -> float:
 
 
 def noise(rng: Rng, grain: float, stretch: float = 1.0) -> np.ndarray:
-    """Smooth noise of about unit variance, with blobs `grain` pixels high and `stretch`× as wide."""
+    """Smooth noise of about unit variance, with blobs `grain` pixels high, `stretch`× as wide."""
     shape = (int(CANVAS_H / grain) + 2, int(CANVAS_W / grain / stretch) + 2)
     coarse = rng.standard_normal(shape, dtype=np.float32)
     return cv2.resize(coarse, (CANVAS_W, CANVAS_H), interpolation=cv2.INTER_CUBIC)

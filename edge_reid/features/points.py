@@ -99,7 +99,7 @@ def find_points(maps: PatchMaps) -> np.ndarray:
 
 @kernel
 def _add_extremes(response: np.ndarray, found: np.ndarray, count: int) -> int:
-    """Append x, y and strength of each peak and pit to the rows of `found`. Returns the new count."""
+    """Append x, y and strength of each peak and pit to `found`. Returns the new count."""
     height, width = response.shape
     peaks, columns, least = np.zeros(width, np.bool_), np.empty(width, np.int64), np.float32(0.5)
     for y in range(MARGIN, height - MARGIN):

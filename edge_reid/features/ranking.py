@@ -20,9 +20,9 @@ def ranks(values: np.ndarray, most: int) -> np.ndarray:
             starts[256 - (keys[at] >> shift & 255)] += 1
         for digit in range(256):
             starts[digit + 1] += starts[digit]
-        for at in order:
-            digit = 255 - (keys[at] >> shift & 255)
-            spare[starts[digit]] = at
+        for position in order:
+            digit = 255 - (keys[position] >> shift & 255)
+            spare[starts[digit]] = position
             starts[digit] += 1
         order, spare = spare, order
     return order[:most]

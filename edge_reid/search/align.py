@@ -49,7 +49,7 @@ def align(query: np.ndarray, detail: np.ndarray, pose: np.ndarray) -> tuple[np.n
 
 @kernel
 def _tile_sums(first: np.ndarray, second: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """[offsets, ROWS, COLUMNS]: each tile's sum of first × second, both flat, the latter moved on."""
+    """[offsets, ROWS, COLUMNS]: each tile's sum of first × second, the latter moved on."""
     out, sums = np.empty((len(offsets), ROWS, COLUMNS), np.float32), np.empty(WIDTH, np.float32)
     for row in range(ROWS):
         start = row * TILE * WIDTH

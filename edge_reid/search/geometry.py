@@ -63,7 +63,7 @@ def agreeing_points(
 
 @kernel
 def _pair_up(
-    query: np.ndarray, offsets: np.ndarray, codes: np.ndarray, points: np.ndarray, reach: float
+    query: np.ndarray, offsets: np.ndarray, codes: np.ndarray, points: np.ndarray, reach: np.float32
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each query point, the closest enrolled code within `reach`, and its distance in bits."""
     heads, tails = np.empty(len(codes), np.uint64), np.empty(len(codes), np.uint64)

@@ -6,7 +6,7 @@ nothing to learn from the gallery, and stays good however the gallery grows.
 
 import numpy as np
 
-from edge_reid.jit import kernel
+from edge_reid.jit import kernel, signed
 
 KEY_BITS = 18  # at most; fewer are used while the gallery is small
 LIST_LENGTH = 48  # the mean length above which one more key bit pays for its extra probes
@@ -95,7 +95,7 @@ def _insert(lists: np.ndarray, entries: np.ndarray, end: int, new: np.ndarray) -
     """File entries until there is no room. Returns how many were filed, and the new end."""
     for at in range(len(new)):
         key = new[at, 0] & np.uint64(len(lists) - 1)
-        start, size = np.int64(lists[key, START]), np.int64(lists[key, SIZE])
+        start, size = signed(lists[key, START]), signed(lists[key, SIZE])
         if size == lists[key, ROOM]:
             room = size + size // 4 + 8
             if end + room + BLOCK > len(entries):

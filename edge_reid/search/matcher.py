@@ -1,4 +1,4 @@
-"""The one matcher behind `match`, `evaluate`, training and export: candidates, then the decision."""
+"""The one matcher behind `match`, `evaluate`, training and export: it ranks and decides."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -77,7 +77,7 @@ class Matcher:
             self.table.hide(rows)
 
     def state(self) -> dict[str, np.ndarray]:
-        """The arrays from which `restore` makes this matcher again, with nothing of removed photos."""
+        """The arrays from which `restore` makes this matcher again, less removed photos."""
         self.index.repack(self.alive)
         joined = np.zeros((self.rows, 0), np.uint64) if self.table is None else self.table.codes()
         joined[~self.alive] = 0
@@ -110,7 +110,7 @@ class Matcher:
         With `pad`, identities that `local` found no likeness to fill the `top` candidates.
         """
         alive = self.alive if among is None else among & self.alive
-        default = self.threshold.at(self.photos)
+        default = self.threshold.at(self.photos if among is None else int(alive.sum()))
         threshold = default if threshold is None else threshold
         wanted = max(top, 2)  # the runner-up can veto the best
         if not self.encoder.has_local:

@@ -1,4 +1,4 @@
-"""The judge: a small net that sees two aligned photos and says, cell by cell, if one surface made both.
+"""The judge: a small net that says, cell by cell, whether two aligned photos show one surface.
 
 Look-alikes share their marks in training, so a mark that agrees earns log-odds of zero.
 """
@@ -69,7 +69,7 @@ def _own_part(rng: np.random.Generator) -> np.ndarray:
 def fit(net: nn.Module, scenes: np.ndarray, seed: int, steps: int, rate: float = 6e-3) -> None:
     """Train in place on the stacked output of `aligned_scene`."""
     rng = np.random.default_rng(seed)
-    net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    net.to(memory_format=torch.channels_last)
 
     def crop() -> np.ndarray:
         x, y = rng.integers(pairs.WIDTH - CROP), rng.integers(pairs.HEIGHT - CROP)
@@ -90,4 +90,4 @@ def fit(net: nn.Module, scenes: np.ndarray, seed: int, steps: int, rate: float =
         return (losses * (batch[:, 1, CELLS, CELLS] != 0)).mean()
 
     optimise(net, loss_of_step, steps, rate, "judge")
-    net.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    net.to(memory_format=torch.contiguous_format)
