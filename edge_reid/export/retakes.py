@@ -16,6 +16,8 @@ from edge_reid.parallel import in_order
 from edge_reid.train.run import keep_photo
 
 REACH = 0.08  # of the pose envelope: enough to change every bit that is a toss-up
+# All photos of an identity also move together, so that a few objects' quirks average out.
+SHARED_REACH = 0.4
 EXPOSURE = (0.97, 1.03)  # more would leave nets on raw grey levels guessing, with nothing to lose
 
 Round = tuple[Sample, ...]
@@ -32,7 +34,9 @@ def rounds(samples: Sequence[Sample], folder: Path) -> Iterator[Round]:
         rng, sample = np.random.default_rng([number, position]), samples[position]
         pixels = images.load(sample.path)
         height, width = pixels.shape[:2]
-        pose = random_pose(rng, width, height, REACH)
+        shared = np.random.default_rng([number, *sample.identity.encode()])
+        pose = random_pose(shared, width, height, SHARED_REACH)
+        pose = pose @ random_pose(rng, width, height, REACH)
         pixels = cv2.warpPerspective(pixels, pose, (width, height), borderMode=cv2.BORDER_REFLECT)
         path = folder / f"{position}.jpg"
         keep_photo(path, cv2.convertScaleAbs(pixels, alpha=rng.uniform(*EXPOSURE)))

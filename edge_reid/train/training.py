@@ -128,8 +128,8 @@ def train(dataset: Dataset, plan: Plan, unreadable: Unreadable) -> Trained:
     names = [member.name for member in plan.members if member.name != LOCAL]
     with one_torch_thread():
         list(in_order(fit_global, names, threads=len(names)))
-    if LOCAL in nets and len(pairs := own_pairs(kept, load_model().encoder, plan.seed)):
-        patches.fit(nets[LOCAL], pairs, plan.seed, TUNING_STEPS, TUNING_RATE)
+        if LOCAL in nets and len(pairs := own_pairs(kept, load_model().encoder, plan.seed)):
+            patches.fit(nets[LOCAL], pairs, plan.seed, TUNING_STEPS, TUNING_RATE)
     seen = frozenset(example.digest[:SEEN_BYTES] for example in examples.values())
     return Trained(finish(plan, nets, held_out, seen), kept, held_out)
 
