@@ -52,9 +52,8 @@ def _options(
 
 
 def main() -> None:
-    atexit.register(
-        gc.freeze
-    )  # else leaving takes longer than matching, to collect numba's objects
+    # Collecting numba's objects on the way out would take longer than the match.
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):  # a name that the terminal cannot show is no error
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -39,4 +39,6 @@ class Encoder:
         if not self.has_local:
             return Codes(joined, np.empty((0, 2), np.uint64), np.empty((0, 2), np.float32), (0, 0))
         local = pack_signs(self.local_outputs(photo, POINTS))
-        return Codes(joined, local, photo.offsets[:POINTS], (photo.log.shape[0], photo.log.shape[1]))
+        return Codes(
+            joined, local, photo.offsets[:POINTS], (photo.log.shape[0], photo.log.shape[1])
+        )

@@ -24,6 +24,9 @@ STEPS = 90_000  # 1,000 epochs; early stopping comes long before
 
 BITS = 512  # the signs of the 50 outputs themselves would tie too often
 DEAD_SPREAD = 1e-4  # a unit that varies less, against a margin of 1, tells nothing
+# Of the liveliest unit's spread. A fainter one adds no accuracy, and its z-score would magnify
+# int8's rounding until the bits were noise.
+FAINT_UNIT = 0.2
 SAMPLE = 10_000  # photos that means and deviations are taken over, at most
 
 
@@ -110,7 +113,8 @@ def fit(
     net.cpu().eval()
     with torch.no_grad():
         embeddings = net.embed(sample)
-    net.set_z_score(embeddings.mean(dim=0), embeddings.std(dim=0, correction=0))
+    spread = embeddings.std(dim=0, correction=0)
+    net.set_z_score(embeddings.mean(dim=0), spread * (spread > FAINT_UNIT * spread.max()))
 
 
 def _dense(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:

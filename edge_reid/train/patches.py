@@ -7,7 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_reid.features.points import GRID, PATCH_VALUES, POINTS, cut_patches, find_points, patch_frame, patch_maps
+from edge_reid.features.points import (
+    GRID,
+    PATCH_VALUES,
+    POINTS,
+    cut_patches,
+    find_points,
+    patch_frame,
+    patch_maps,
+)
 from edge_reid.features.sampling import STEPS
 from edge_reid.features.surface import log_image, scaling
 from edge_reid.search.index import KEY_BITS
@@ -78,7 +86,9 @@ def fit(net: nn.Module, pairs: np.ndarray, seed: int, steps: int, rate: float) -
 def fast_precision() -> torch.autocast:
     """bfloat16 where the hardware has it."""
     kind = device().type
-    native = torch.cuda.is_bf16_supported() if kind == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    native = (
+        torch.cuda.is_bf16_supported() if kind == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    )
     return torch.autocast(kind, torch.bfloat16, enabled=native)
 
 

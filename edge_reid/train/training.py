@@ -41,19 +41,7 @@ HELD_OUT_SHARE = 0.2
 FEWEST_HELD_OUT = 4  # identities: two to fit the table's thresholds on, and two to score
 MOST_HELD_OUT, PHOTOS_HELD_OUT = 300, 6  # identities, and photos of each: bounds the run's size
 FEWEST_IDENTITIES = FEWEST_HELD_OUT + 2
-FAINT_UNIT = 0.2  # of the liveliest unit's spread; leaving such units out costs no accuracy
 TUNING_STEPS, TUNING_RATE = 300, 4e-4  # gentle, because `local` must stay good on other surfaces
-
-
-def _fit_paper(
-    net: paper.PaperNet, maps: np.ndarray, labels: np.ndarray, seed: int, title: str
-) -> None:
-    """The paper's recipe, less the faint units, whose z-scores would magnify int8's rounding."""
-    paper.fit(net, maps, labels, seed, title)
-    with torch.no_grad():
-        outputs = net.embed(torch.from_numpy(maps[:: len(maps) // paper.SAMPLE + 1]))
-    spread = outputs.std(dim=0, correction=0)
-    net.set_z_score(outputs.mean(dim=0), spread * (spread > FAINT_UNIT * spread.max()))
 
 
 @dataclass(frozen=True)
@@ -74,7 +62,7 @@ PRESETS = {
     ),
     "paper": Preset(
         tuple(Member(name, "raw", paper.BITS) for name in GLOBAL_MEMBERS),
-        _fit_paper,
+        paper.fit,
         pretrained=False,
     ),
 }

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from edge_reid.errors import DatasetError
-from edge_reid.train.paper import PaperNet, fit
+from edge_reid.train.paper import FAINT_UNIT, PaperNet, fit
 
 
 def photos(identities=8, views=4):
@@ -43,7 +43,8 @@ def test_outputs_are_centred_and_keep_the_distances_of_the_z_scores():
     maps, labels = photos()
     net = trained(maps, labels, steps=2)
     outputs, embeddings = net(torch.from_numpy(maps)), net.embed(torch.from_numpy(maps))
-    live = embeddings[:, embeddings.std(dim=0) > 0]
+    spread = embeddings.std(dim=0)
+    live = embeddings[:, spread > FAINT_UNIT * spread.max()]
     z_scores = (live - live.mean(dim=0)) / live.std(dim=0, correction=0)
     assert outputs.shape == (len(maps), 512)
     assert outputs.mean(dim=0).abs().max() < 1e-3
