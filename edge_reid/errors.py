@@ -1,4 +1,4 @@
-"""The errors that users can cause. Each message names the cause and, where there is one, the fix."""
+"""The errors that users can cause. Each message names the cause, and the fix if there is one."""
 
 
 class EdgeReidError(Exception):
@@ -37,6 +37,5 @@ class MissingExtraError(EdgeReidError):
     """An optional dependency is not installed."""
 
     def __init__(self, job: str, extra: str) -> None:
-        super().__init__(
-            f"{job} needs the '{extra}' extra: in the edge-reid folder, run pip install '.[{extra}]'"
-        )
+        install = f"in the edge-reid folder, run pip install '.[{extra}]'"
+        super().__init__(f"{job} needs the '{extra}' extra: {install}")

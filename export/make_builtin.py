@@ -113,7 +113,9 @@ def main() -> None:
         trained = training.finish(plan, nets, held_out, seen=frozenset())
     run.save_run(args.out / "run", trained, (), force=True, half=True)
     for target in ("onnx", "tflite"):
-        print(export(args.out / "run", read_recipe(target=target), args.out / f"{target}.reid"))
+        result = export(args.out / "run", read_recipe(target=target), args.out / f"{target}.reid")
+        before, after = result.comparison.trained, result.comparison.exported
+        print(f"{target}: identified {after.identified:.3f}, trained {before.identified:.3f}")
 
 
 if __name__ == "__main__":
