@@ -27,6 +27,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def inlined(function: Function) -> Function:
+    """A part of other kernels, which must not cost a call."""
+    return cast(Function, numba.njit(function, inline="always"))
+
+
 signed: Any = np.int64  # in a kernel, a sum of signed and unsigned integers would be a float
 trailing_zeros: Any = numbers.trailing_zeros
 intrinsic: Any = extending.intrinsic  # numba's hints count the typing context as an argument
@@ -45,3 +50,13 @@ def prefetch(typing: Any, array: Any, item: Any) -> Any:
         builder.call(function, [address, flag(0), flag(3), flag(1)])  # read, keep, data
 
     return types.void(array, types.intp), generate
+
+
+@intrinsic
+def popcount(typing: Any, word: Any) -> Any:
+    """For kernels: the set bits of a uint64. Signed, so that numba keeps sums of it integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return (types.int64(types.uint64), generate) if isinstance(word, types.Integer) else None

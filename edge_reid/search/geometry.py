@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from edge_reid.features.ranking import ranks
-from edge_reid.jit import kernel
-from edge_reid.search.hamming import popcount
+from edge_reid.jit import kernel, popcount
 
 FAR_BITS = 32  # of about 96 confident ones; a pair of codes beyond this is not worth a thought
 SEEDS = 36  # the closest pairs, from which poses are proposed

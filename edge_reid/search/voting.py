@@ -9,8 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from edge_reid.features.ranking import ranks
-from edge_reid.jit import intrinsic, kernel, prefetch, signed, trailing_zeros
-from edge_reid.search.hamming import popcount
+from edge_reid.jit import intrinsic, kernel, popcount, prefetch, signed, trailing_zeros
 from edge_reid.search.index import (
     BLOCK,
     CODE_BITS_IN_TAIL,

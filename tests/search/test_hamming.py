@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edge_reid.jit import popcount
 from edge_reid.search import hamming
-from edge_reid.search.hamming import HIDDEN, MAX_WORDS, CodeTable, popcount
+from edge_reid.search.hamming import HIDDEN, MAX_WORDS, CodeTable
 
 
 def random_codes(count, words, seed=0, top=2**64):
@@ -50,7 +51,7 @@ def test_popcount_counts_set_bits(word):
 
 @settings(max_examples=150, deadline=None)
 @given(
-    count=st.integers(0, 200),
+    count=st.integers(0, 1200),
     words=st.integers(1, 9),
     queries=st.integers(0, 9),
     k=st.integers(0, 50),
@@ -92,6 +93,14 @@ def test_the_longest_codes_do_not_overflow():
     assert table_of(codes).nearest(~codes, 1)[0].item() == 64 * MAX_WORDS < HIDDEN
 
 
+@pytest.mark.parametrize("words", [1, 2, 4, 7, 128])
+def test_all_zeros_and_all_ones_are_found_among_more_queries_than_one_batch(words):
+    ends = np.array([[0], [2**64 - 1]], np.uint64).repeat(words, axis=1)
+    codes = np.concatenate([ends, random_codes(600, words), ends])
+    assert_exact(codes, codes[-70:], 1)
+    assert_exact(np.tile(ends, (300, 1)), ends, 20, hidden=np.arange(0, 600, 2))
+
+
 def test_distances_cover_every_row_and_mark_hidden_ones():
     codes = random_codes(70, 3)
     expected = plain_distances(codes, codes[0])
@@ -102,7 +111,7 @@ def test_distances_cover_every_row_and_mark_hidden_ones():
 
 
 @settings(max_examples=30, deadline=None)
-@given(st.lists(st.integers(0, 70), max_size=8))
+@given(st.lists(st.integers(0, 300), max_size=8))
 def test_codes_come_back_however_they_were_appended(sizes):
     codes = random_codes(sum(sizes), 3)
     table = CodeTable(3)
@@ -119,7 +128,7 @@ def test_a_hidden_row_keeps_its_number_and_code_as_the_table_grows():
     table.hide([3])
     assert len(table) == 100
     assert sorted(table.nearest(codes[3:4], 100)[1][0]) == [*range(3), *range(4, 100)]
-    np.testing.assert_array_equal(table.codes([99, 3]), codes[[99, 3]])
+    np.testing.assert_array_equal(table.codes(), codes)
 
 
 def test_views_and_read_only_codes_serve_as_well():
@@ -147,9 +156,8 @@ def test_a_query_of_another_length_is_refused():
 @pytest.mark.parametrize("rows", [[5], [-1], [0.5], [True]])
 def test_rows_that_do_not_exist_are_refused(rows):
     table = table_of(random_codes(5, 4))
-    for call in (table.hide, table.codes):
-        with pytest.raises(IndexError, match="below 5"):
-            call(rows)
+    with pytest.raises(IndexError, match="below 5"):
+        table.hide(rows)
 
 
 @pytest.mark.parametrize("words", [0, MAX_WORDS + 1])
