@@ -1,6 +1,6 @@
 """How every numba kernel is compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
@@ -20,7 +20,12 @@ FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 def kernel(function: Function) -> Function:
     """Compile on first call, cached on disk, and free of the GIL so that threads share cores."""
-    compiled = numba.njit(function, nogil=True, fastmath=FAST_MATH, error_model="numpy")
+    return exact_kernel(function, FAST_MATH)
+
+
+def exact_kernel(function: Function, freedoms: Iterable[str] = ()) -> Function:
+    """A kernel that rounds as numpy does, and alike on every CPU."""
+    compiled = numba.njit(function, nogil=True, fastmath=set(freedoms), error_model="numpy")
     # With neither the install nor the user's cache folder writable, each process compiles anew.
     with suppress(RuntimeError):
         compiled.enable_caching()

@@ -7,20 +7,21 @@ run. The presets are the benchmarks' yardstick: any change to their pixels voids
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
-import numba
 import numpy as np
 from tqdm import tqdm
 
 from edge_reid.errors import DatasetError, UsageError
+from edge_reid.jit import exact_kernel
 
 CANVAS_W, CANVAS_H = 640, 400
 PHOTO_W, PHOTO_H = 480, 288
 JPEG_QUALITY = 90
+WHITE = np.ones(3, np.float32)
+BURNT = 1 - 0.8 * np.arange(256) / 255  # the albedo left under each depth of a brand
 # (sideways shift, yaw) of the centre, left, right, rotated-left and rotated-right views.
 LAB_POSES = ((0.0, 0.0), (-0.03, 0.0), (0.03, 0.0), (-0.02, -0.12), (0.02, 0.12))
 
@@ -42,26 +43,45 @@ PRESETS = {
 }
 
 
-# Not `@kernel`: its fast math may move a chip's edge, and differently on each CPU.
-@numba.njit(nogil=True, error_model="numpy")
-def drop_chips(chips: np.ndarray, layers: np.ndarray) -> None:
-    """Paint ellipses (x, y, length, width, angle, then one value per layer) over each other."""
-    for chip in chips:
-        x, y, length, width = chip[0], chip[1], chip[2], chip[3]
-        cos, sin = np.cos(chip[4]), np.sin(chip[4])
-        reach_x = abs(length * cos) + abs(width * sin)
-        reach_y = abs(length * sin) + abs(width * cos)
-        for row in range(max(0, int(y - reach_y)), min(CANVAS_H, int(y + reach_y) + 2)):
-            for col in range(max(0, int(x - reach_x)), min(CANVAS_W, int(x + reach_x) + 2)):
+@exact_kernel
+def drop_chips(chips: np.ndarray, order: np.ndarray, bed: tuple[float, ...]) -> np.ndarray:
+    """Paint ellipses over each other, on a bed of five layers: float32[height, width, 5].
+
+    A column of `chips` holds x, y, length, width, angle, then one value per layer.
+    """
+    top = np.full((CANVAS_H, CANVAS_W), len(order), np.uint32)
+    paint = np.empty((len(order) + 1, 5), np.float32)
+    paint[-1] = bed
+    for chip in order:
+        x, y, length, width = chips[0, chip], chips[1, chip], chips[2, chip], chips[3, chip]
+        cos, sin = np.cos(chips[4, chip]), np.sin(chips[4, chip])
+        reach_x, reach_y = np.hypot(length * cos, width * sin), np.hypot(length * sin, width * cos)
+        left, right = max(0, int(np.ceil(x - reach_x))), min(CANVAS_W, int(x + reach_x) + 1)
+        for row in range(max(0, int(np.ceil(y - reach_y))), min(CANVAS_H, int(y + reach_y) + 1)):
+            for col in range(left, right):
                 along = ((col - x) * cos + (row - y) * sin) / length
                 across = ((row - y) * cos - (col - x) * sin) / width
-                if along * along + across * across < 1:
-                    for layer in range(5):
-                        layers[row, col, layer] = chip[5 + layer]
+                inside = np.uint32(along * along + across * across < 1)
+                top[row, col] += inside * (chip - top[row, col])  # a branch would be mispredicted
+    for layer in range(5):
+        for chip in range(len(order)):
+            paint[chip, layer] = chips[5 + layer, chip]
+    layers = np.empty((CANVAS_H, CANVAS_W, 5), np.float32)
+    for row in range(CANVAS_H):
+        for col in range(CANVAS_W):
+            for layer in range(5):
+                layers[row, col, layer] = paint[top[row, col], layer]
+    return layers
 
 
-with suppress(RuntimeError):  # nowhere to write the cache
-    drop_chips.enable_caching()
+@exact_kernel
+def _shade(layers: np.ndarray, gain: np.ndarray, tint: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Multiply the three colours by gain[height, width] and tint[3]."""
+    for row in range(len(gain)):
+        for col in range(gain.shape[1]):
+            for colour in range(3):
+                out[row, col, colour] = layers[row, col, colour] * (gain[row, col] * tint[colour])
+    return out
 
 
 def smooth_noise(rng: np.random.Generator, cells: int, size: tuple[int, int]) -> np.ndarray:
@@ -74,29 +94,27 @@ def _chips(
     rng: np.random.Generator, count: int, length: float, light: float, spread: float
 ) -> np.ndarray:
     half = length * rng.lognormal(0, 0.35, count)
-    shade = light * rng.lognormal(0, spread, (count, 1))
-    warmth = 1 + rng.normal(0, 0.05, (count, 1)) * np.array([-1.5, 0, 1])
-    return np.column_stack([
+    shade = light * rng.lognormal(0, spread, count)
+    warmth = 1 + rng.normal(0, 0.05, count) * np.array([[-1.5], [0], [1]])
+    return np.vstack([
         rng.uniform(0, CANVAS_W, count), rng.uniform(0, CANVAS_H, count),
         half, np.maximum(half * rng.uniform(0.15, 0.45, count), 0.7), rng.normal(0, 0.9, count),
-        np.array([112, 146, 163]) * shade * warmth, rng.normal(0, 1, (count, 2)),
+        np.array([[112], [146], [163]]) * shade * warmth, rng.normal(0, 1, (count, 2)).T,
     ])  # fmt: skip
 
 
 def chipwood(rng: np.random.Generator) -> np.ndarray:
     """Pressed wood chips, in the layers of `surface`: a bed of fines, then ever rarer kinds."""
-    layers = np.zeros((CANVAS_H, CANVAS_W, 5), np.float32)
-    layers[..., :3] = (84, 108, 120)
-    chips = np.vstack([
+    chips = np.hstack([
         _chips(rng, 30000, 2.6, 1.0, 0.2),
         _chips(rng, 900, 6.0, 1.05, 0.13),
         _chips(rng, int(rng.integers(8, 40)), 11.0, 1.2, 0.1),
         _chips(rng, int(rng.integers(2, 14)), 4.5, 0.4, 0.3),
     ])  # fmt: skip
-    drop_chips(chips[np.argsort(chips[:, 2] + rng.normal(0, 3, len(chips)))], layers)
+    order = np.argsort(chips[2] + rng.normal(0, 3, chips.shape[1]))
+    layers = drop_chips(chips, order, (84, 108, 120, 0, 0))
     mottle = 1 + 0.018 * smooth_noise(rng, 6, (CANVAS_W, CANVAS_H))
-    layers[..., :3] *= mottle[..., None] * rng.normal(1, 0.008, 3).astype(np.float32)
-    return layers
+    return _shade(layers, mottle, rng.normal(1, 0.008, 3).astype(np.float32), layers)
 
 
 def _brand(layers: np.ndarray, rng: np.random.Generator) -> None:
@@ -114,7 +132,7 @@ def _brand(layers: np.ndarray, rng: np.random.Generator) -> None:
         cv2.polylines(
             mark, [np.array(points, np.int32) + np.array([x, y], np.int32)], False, 255, 10
         )
-    layers[..., :3] *= 1 - 0.8 * cv2.GaussianBlur(mark, (0, 0), 1.5)[..., None] / np.float32(255)
+    _shade(layers, cv2.LUT(cv2.GaussianBlur(mark, (0, 0), 1.5), BURNT), WHITE, layers)
 
 
 def spangle(rng: np.random.Generator) -> np.ndarray:
@@ -171,14 +189,14 @@ def photograph(preset: str, identity: int, view: int, layers: np.ndarray) -> np.
     """One BGR uint8 capture of `layers`, with its own pose, light, blur and noise."""
     spec = PRESETS[preset]
     rng, light, warp = viewpoint(preset, identity, view)
-    lit = layers[..., :3] * (1 + layers[..., 3:] @ light)[..., None]
+    lit = np.empty((CANVAS_H, CANVAS_W, 3), np.float32)
+    _shade(layers, 1 + layers[..., 3:] @ light, WHITE, lit)
     photo = cv2.warpPerspective(lit, warp, (PHOTO_W, PHOTO_H), borderMode=cv2.BORDER_REFLECT)
     falloff = 1 + 0.05 * smooth_noise(rng, 2, (PHOTO_W, PHOTO_H))
     balance = (rng.uniform(*spec.exposure) * rng.normal(1, 0.008, 3)).astype(np.float32)
-    photo = cv2.blur(
-        photo * falloff[..., None] * balance, (int(rng.integers(1, spec.max_blur + 1)), 1)
-    )
-    photo += spec.noise * rng.standard_normal((PHOTO_H, PHOTO_W, 1), dtype=np.float32)
+    photo = cv2.multiply(_shade(photo, falloff, WHITE, photo), (*balance.tolist(), 0))
+    photo = cv2.blur(photo, (int(rng.integers(1, spec.max_blur + 1)), 1))
+    photo += cv2.merge([spec.noise * rng.standard_normal((PHOTO_H, PHOTO_W), np.float32)] * 3)
     return np.clip(photo, 0, 255).astype(np.uint8)
 
 

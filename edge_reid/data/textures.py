@@ -85,9 +85,7 @@ def _flakes(rng: Rng) -> np.ndarray:
         half, np.maximum(half * roundness, 0.7), rng.normal(0, rng.uniform(0.3, 2), count),
         shade, rng.normal(0, spread * between(rng, 1, 7), (count, 2)),
     ])  # fmt: skip
-    layers = np.zeros((CANVAS_H, CANVAS_W, 5), np.float32)
-    layers[..., :3] = 1
-    drop_chips(pieces, layers)
+    layers = drop_chips(np.ascontiguousarray(pieces.T), np.arange(count), (1, 1, 1, 0, 0))
     layers[..., 1] *= cv2.exp(spread * between(rng, 0.15, 0.7) * _fractal(rng))
     return _grey(layers)
 
