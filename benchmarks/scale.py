@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from benchmarks import safety
-from benchmarks.sources import Sources, accuracy
+from benchmarks.sources import MOST_ASKED, Sources, accuracy
 from benchmarks.speed import our_times, peer_times, process, queries
 from benchmarks.targets import Target
 
-SIZE, QUERIES = 100_000, 10_000
+SIZE = 100_000
 
 
 def run(sources: Sources) -> Iterator[Target]:
-    path, known = sources.gallery("gate", SIZE), sources.enrolled("gate", QUERIES, (1,))
+    path, known = sources.gallery("gate", SIZE), sources.enrolled("gate", MOST_ASKED, (1,))
     yield from accuracy("gate, 100,000", path, known, sources.strangers("gate"), 0.99)
     seconds, megabytes = process(path, queries(sources)[1][0].parent)
     detail = f"a match process of four strangers, which took {seconds:.2f} s"

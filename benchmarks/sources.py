@@ -18,6 +18,7 @@ from edge_reid.progress import progress
 # Models are trained and tuned on identities below the first of these.
 FIRST_ENROLLED, FIRST_STRANGER = 500_000, 1_000_000
 STRANGERS, STRANGER_VIEWS = 2_500, 4
+MOST_ASKED = 10_000  # identities of one gallery; any more only stand in the way
 FALSE_MATCH = 0.001
 
 Named = Sequence[tuple[str, Path]]
@@ -49,21 +50,27 @@ class Sources:
         return [path for _, path in self.photos(preset, identities, range(STRANGER_VIEWS))]
 
     def gallery(self, preset: str, count: int) -> Path:
-        """One photo of each identity, enrolled with the built-in model and every check."""
+        """One photo of each identity, enrolled with the built-in model.
+
+        The first MOST_ASKED pass every check, against all the others, which go in unchecked.
+        """
         path = self.galleries / f"{preset}-{count}.db"
         if not path.exists():
-            enrol(draft := path.with_suffix(".draft"), self.enrolled(preset, count))
+            photos, draft = self.enrolled(preset, count), path.with_suffix(".draft")
+            enrol(draft, photos[MOST_ASKED:], force=True)
+            enrol(draft, photos[:MOST_ASKED])
             for suffix in (".index", ""):
                 if Path(f"{draft}{suffix}").exists():
                     shutil.move(f"{draft}{suffix}", f"{path}{suffix}")
         return path
 
 
-def enrol(path: Path, photos: Named, threads: int | None = None) -> float:
+def enrol(path: Path, photos: Named, threads: int | None = None, force: bool = False) -> float:
     """Returns the seconds taken. A refused photo is left out, and so counts as a miss later."""
     start = time.perf_counter()
     with Gallery(path) as gallery:
-        for _ in progress(gallery.enroll_many(photos, threads=threads), "enrolling", len(photos)):
+        results = gallery.enroll_many(photos, force=force, threads=threads)
+        for _ in progress(results, "enrolling", len(photos)):
             pass
     return time.perf_counter() - start
 
