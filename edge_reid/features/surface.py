@@ -44,9 +44,9 @@ def scaling(source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:
     return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
 
 
-def log_image(grey: np.ndarray) -> np.ndarray:
-    """uint8[h, w] of any size -> float32 logarithms at the working size."""
-    return _look_up(images.resize(grey, *working_size(grey.shape)), LOG_OF_GREY)
+def log_image(grey: np.ndarray, size: tuple[int, int] | None = None) -> np.ndarray:
+    """uint8[h, w] of any size -> float32 logarithms, by default at the working size."""
+    return _look_up(images.resize(grey, *size or working_size(grey.shape)), LOG_OF_GREY)
 
 
 @kernel

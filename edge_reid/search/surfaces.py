@@ -49,22 +49,30 @@ class Look:
     def undo(self) -> np.ndarray:
         return np.linalg.inv(self.frame)
 
+    def differs_from(self, *others: "Look") -> bool:
+        return all(np.abs(self.frame - other.frame).max() > NEW_POSE for other in others)
+
 
 GLANCE = Look(points=48, probes=8, reach=50, shortlist=1, least_votes=1.5)  # settles most queries
 STUDY = Look(points=304, probes=12, reach=85, shortlist=4, least_votes=0)
-# Where few codes recur, as on zinc, they stand out only if the photos are cropped alike.
-SQUINT = replace(STUDY, probes=32, reach=28)
+# On grains few codes recur, and they stand out only if the photos are cropped alike.
+SQUINT = replace(STUDY, probes=64, reach=28, shortlist=10)
+GRAINY = 0.25  # the share of points that lie in the middles of grains
 # The net bridges 8° and 12% of scale; these looks cover the rest of the envelope.
-_ASIDE = Look(points=144, probes=10, reach=85, shortlist=1, least_votes=1.0)
-CORNERS = tuple(replace(_ASIDE, roll=r, width=s, height=s) for r in (-10, 10) for s in (0.82, 1.22))
+_ASIDE = Look(points=144, probes=10, reach=85, shortlist=2, least_votes=0.5)
+CORNERS = tuple(replace(_ASIDE, roll=r, width=s, height=s) for r in (-9, 9) for s in (0.78, 1.26))
+# Once a shared mark has told the roll, those looks are better spent on how the crop is stretched.
+STRETCHES = ((0.76, 0.76), (1.25, 1.25), (0.8, 1.1), (1.15, 0.8))
 TURNS = tuple(
     replace(_ASIDE, roll=roll, width=scale, height=scale)
     for scale in (1.0, 0.85, 1.17)
     for roll in sorted(range(-165, 181, 15), key=lambda roll: (roll % 90 > 0, abs(roll)))
     if roll
 )
-HINTED = replace(STUDY, points=224, shortlist=2, least_votes=1.0)
+HINTED = replace(STUDY, points=224, shortlist=3, least_votes=0.5)
 HINT, NEW_POSE = 2.0, 0.1  # the strength that makes a pose worth a look, and how new it must be
+# The photos that fit best are those posed most like the query, so they understate its pose.
+OVERSHOOT_ROLL, OVERSHOOT_SCALE = 1.25, 1.7
 GLOBAL_REACH = 22  # the global members find only photos that are cropped alike
 
 CONVINCING = 6.0  # strength at which a photo is verified at once, in the hope of stopping
@@ -126,7 +134,7 @@ class SurfaceSearch:
             view = self._vote(look)
             self._check_leaders(view)
             self._verify(CONVINCING, MOST_VERIFIED)
-            if look is SQUINT and not self.found:
+            if look is STUDY and not self.found:
                 for row in global_neighbours():
                     self._check(view, row, GLOBAL_REACH)
                 self._verify(CONVINCING, MOST_VERIFIED)
@@ -138,15 +146,23 @@ class SurfaceSearch:
             self._verify(FAINT, MOST_VERIFIED, share_of_best=RIVAL_VOTES)
 
     def _looks(self, any_rotation: bool) -> Iterator[Look]:
-        yield from (GLANCE, STUDY, SQUINT)
-        tried = [STUDY]
-        yield from self._hinted(tried)
-        yield from CORNERS
-        yield from self._hinted(tried)
+        yield from (GLANCE, STUDY)
+        if self.photo.grain_share > GRAINY:
+            yield SQUINT
+        hint = self._hint()
+        if hint is not None and hint.differs_from(STUDY):
+            yield hint
+        if hint is None:
+            yield from CORNERS
+        else:
+            yield from (replace(_ASIDE, roll=hint.roll, width=w, height=h) for w, h in STRETCHES)
+        later = self._hint()
+        if later is not None and later.differs_from(STUDY, hint or STUDY):
+            yield later
         yield from TURNS if any_rotation else ()
 
-    def _hinted(self, tried: list[Look]) -> Iterator[Look]:
-        """A look at the pose that the best photos so far suggest, if that is a new one.
+    def _hint(self) -> Look | None:
+        """A look at the pose that the best photos so far suggest.
 
         Even the wrong photos tell the pose, when they share a mark with the query.
         """
@@ -154,13 +170,12 @@ class SurfaceSearch:
         poses = [
             item.pose[:2, :2] for item in best if item.strength > max(HINT, 0.7 * best[0].strength)
         ]
-        if poses:
-            (a, b), (c, d) = np.linalg.inv(sum(poses) / len(poses)).tolist()
-            roll = math.degrees(math.atan2(c - b, a + d))
-            look = replace(HINTED, roll=roll, width=math.hypot(a, c), height=math.hypot(b, d))
-            if all(np.abs(look.frame - other.frame).max() > NEW_POSE for other in tried):
-                tried.append(look)
-                yield look
+        if not poses:
+            return None
+        (a, b), (c, d) = np.linalg.inv(sum(poses) / len(poses)).tolist()
+        roll = OVERSHOOT_ROLL * math.degrees(math.atan2(c - b, a + d))
+        width, height = math.hypot(a, c) ** OVERSHOOT_SCALE, math.hypot(b, d) ** OVERSHOOT_SCALE
+        return replace(HINTED, roll=roll, width=width, height=height)
 
     def ranked(self) -> list[tuple[int, float]]:
         """Every photo examined, with its score, best first; an unverified one scores 0."""

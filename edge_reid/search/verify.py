@@ -1,11 +1,13 @@
 """Is this the same surface? Align the textures, ask the judge, and sum up its verdicts."""
 
+import math
+
 import cv2
 import numpy as np
 
 from edge_reid.features import pairs
 from edge_reid.features.photo import Photo
-from edge_reid.features.surface import detail_map, log_image
+from edge_reid.features.surface import detail_map, log_image, scaling, working_size
 from edge_reid.jit import kernel
 from edge_reid.model.runtime import Net
 from edge_reid.search.align import HOPELESS, align
@@ -14,18 +16,23 @@ CELLS = pairs.CELL_MIDDLES
 ROWS, COLUMNS = pairs.HEIGHT // pairs.CELL, pairs.WIDTH // pairs.CELL
 
 # In the judge's log-odds. Marks and noise earn up to FOR, so evidence begins there.
-FOR, AGAINST, SURE, CRISP = 0.7, -1.5, 3.5, 6.0
+FOR, AGAINST, SURE, CRISP = 0.6, -1.5, 3.5, 5.5
 SURE_WORTH, SURE_CAP = 1.6, 0.5  # so that a sure quarter of the photo, beside a big label, will do
 LEAST_OVERLAP = 0.3  # of the query; the corners of the pose envelope leave about 0.35
 # The share of cells that may differ for free: rims, dirt, a hand. Beyond it each costs PENALTY.
 # Where the rest agrees crisply, as a printed picture or a backdrop does, less is forgiven.
-FORGIVEN, PENALTY, CRISP_PENALTY = 0.12, 2.5, 4.5
+FORGIVEN, PENALTY, CRISP_PENALTY = 0.12, 1.5, 4.5
+SOME_CRISP, MUCH_CRISP = 0.2, 0.4  # shares of the agreement, between which the penalty rises
 MIDDLE = 0.2  # of the frame, either side of its centre: where the object is taken to be
 PRINT_LEVEL = 1.35  # of the detail map: a middle this loud is a label, not a blank object
 WITHOUT_MIDDLE = 0.15  # the best score that the surroundings alone can earn
+MOST_SHRUNK = 1.6  # leaves even the narrowest working size two blocks to measure
 STILL = 1.0  # pixels: photos that line up this well share a camera, and so any backdrop
 
-WORTH_A_CONTROL = 0.2  # the score from which an agreement that is not sure is checked for repeats
+WORTH_A_CONTROL = 0.2  # the score from which an agreement is checked for repeats,
+# if the query correlates with its own best repeat by more than this, plus so much of the score.
+# A brand reaches 0.16, and a pattern needs about 0.18 to earn a score of 0.5.
+FAINT_REPEAT, REPEAT_PER_SCORE = 0.1, 0.11
 REPEAT_QUANTILE = 0.8  # of the cells; a high one, since perspective lets a repeat slip elsewhere
 SHORTEST_REPEAT = 9  # pixels; nearer than this a texture resembles itself anyway
 
@@ -37,16 +44,31 @@ def compare(
 
     `enrolled` is a grey photo, and `pose` maps the query onto it, both at the working size.
     """
-    detail = detail_map(log_image(enrolled))
-    drawn, share = align(photo.canvas, detail, pose @ pairs.canvas_frame(photo.log.shape))
+    drawn, share = align(photo.canvas, *_at_query_scale(enrolled, pose, photo.log.shape))
     if share < HOPELESS:
         return 0.0, None
     odds, still = _ask(judge, photo.canvas, drawn), _is_still(pose, *photo.log.shape)
-    score, sure = summarise(odds, photo.canvas, still)
-    if score >= WORTH_A_CONTROL and sure < 0.5:
-        odds -= _self_agreement(photo.canvas, judge)
-        score = summarise(odds, photo.canvas, still)[0]
+    score = summarise(odds, photo.canvas, still)
+    if score >= WORTH_A_CONTROL:
+        shift, correlation = _best_repeat(photo.canvas)
+        if correlation > FAINT_REPEAT + REPEAT_PER_SCORE * score:
+            odds -= _self_agreement(photo.canvas, shift, judge)
+            score = summarise(odds, photo.canvas, still)
     return score, odds
+
+
+def _at_query_scale(
+    enrolled: np.ndarray, pose: np.ndarray, shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The enrolled photo's detail map, and the map from the canvas onto it.
+
+    It is shrunk as far as the query shows the object smaller, since detail that only one of the two
+    can resolve would count against them.
+    """
+    width, height = working_size(enrolled.shape)
+    across, down = (min(max(math.hypot(*row), 1), MOST_SHRUNK) for row in pose[:2, :2].tolist())
+    log = log_image(enrolled, (round(width / across), round(height / down)))
+    return detail_map(log), scaling((height, width), log.shape) @ pose @ pairs.canvas_frame(shape)
 
 
 def _ask(judge: Net, query: np.ndarray, drawn: np.ndarray) -> np.ndarray:
@@ -55,20 +77,28 @@ def _ask(judge: Net, query: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     return odds
 
 
-def _self_agreement(canvas: np.ndarray, judge: Net) -> float:
-    """The log-odds that the query earns against itself, shifted to where it repeats best.
-
-    A regular pattern earns as much against any object that carries it.
-    """
+def _best_repeat(canvas: np.ndarray) -> tuple[tuple[int, int], float]:
+    """The shift at which the query resembles itself most, and the correlation there."""
     spectrum = cv2.dft(canvas)
     repeats = cv2.idft(
         cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT
     )
-    near = np.arange(1 - SHORTEST_REPEAT, SHORTEST_REPEAT)
-    repeats[np.ix_(near, near)] = 0
-    down, across = divmod(int(repeats[: pairs.HEIGHT // 2].argmax()), pairs.WIDTH)
-    across = (across + pairs.WIDTH // 2) % pairs.WIDTH - pairs.WIDTH // 2
-    shifted = cv2.warpAffine(canvas, np.array([[1.0, 0, across], [0, 1, down]]), canvas.shape[::-1])
+    whole, repeats = float(repeats[0, 0]), repeats[: pairs.HEIGHT // 2]
+    repeats[:SHORTEST_REPEAT, :SHORTEST_REPEAT] = repeats[
+        :SHORTEST_REPEAT, 1 - SHORTEST_REPEAT :
+    ] = 0
+    down, across = divmod(int(repeats.argmax()), pairs.WIDTH)
+    shift = (across + pairs.WIDTH // 2) % pairs.WIDTH - pairs.WIDTH // 2, down
+    return shift, float(repeats[down, across]) / whole
+
+
+def _self_agreement(canvas: np.ndarray, shift: tuple[int, int], judge: Net) -> float:
+    """The log-odds that the query earns against a shifted copy of itself.
+
+    A regular pattern earns as much against any object that carries it.
+    """
+    moved = np.array([[1.0, 0, shift[0]], [0, 1, shift[1]]])
+    shifted = cv2.warpAffine(canvas, moved, canvas.shape[::-1])
     odds = _ask(judge, canvas, shifted)
     odds = np.sort(odds[~np.isnan(odds)])
     return max(float(odds[int(REPEAT_QUANTILE * len(odds))]), 0.0) if len(odds) else 0.0
@@ -84,11 +114,8 @@ def _is_still(pose: np.ndarray, height: int, width: int) -> bool:
 
 
 @kernel
-def summarise(odds: np.ndarray, canvas: np.ndarray, still: bool) -> tuple[float, float]:
-    """The score, and the share of cells that the judge is sure of.
-
-    Agreement must be widespread, leave little that differs, and include the middle of the photo.
-    """
+def summarise(odds: np.ndarray, canvas: np.ndarray, still: bool) -> float:
+    """The score: agreement must be widespread, leave little that differs, and include the middle."""
     cells = support = against = sure = crisp = 0.0
     middle_cells = middle_support = middle_against = middle_level = 0.0
     for row in range(ROWS):
@@ -106,13 +133,13 @@ def summarise(odds: np.ndarray, canvas: np.ndarray, still: bool) -> tuple[float,
                 for x in range(pairs.CELL):
                     middle_level += abs(canvas[row * pairs.CELL + x, column * pairs.CELL + x])
     if not middle_cells:
-        return 0.0, 0.0
-    strictness = min(max(crisp / (support + 1) - 0.15, 0) / 0.3, 1.0)
+        return 0.0
+    strictness = min(max(crisp / (support + 1) - SOME_CRISP, 0) / (MUCH_CRISP - SOME_CRISP), 1.0)
     penalty = PENALTY + strictness * (CRISP_PENALTY - PENALTY)
     score = support / max(cells, LEAST_OVERLAP * odds.size)
     score = max(score, min(SURE_WORTH * sure / odds.size, SURE_CAP))
     score -= penalty * max(against / cells - FORGIVEN * (1 - 0.8 * strictness), 0)
     labelled = middle_level > PRINT_LEVEL * pairs.CELL * middle_cells and not still
     if not labelled or middle_against > 0.2 * middle_cells:
-        score = min(score, WITHOUT_MIDDLE + 1.2 * middle_support / middle_cells)
-    return max(score, 0.0), sure / cells
+        score = min(score, WITHOUT_MIDDLE + 2 * middle_support / middle_cells)
+    return max(score, 0.0)

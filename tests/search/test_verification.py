@@ -54,9 +54,8 @@ def score(middle, rest, share=0.25, loud=False, still=False):
     odds = np.full((ROWS, COLUMNS), rest, np.float32)
     top, left = (round(side * (1 - share**0.5) / 2) for side in (ROWS, COLUMNS))
     odds[top:-top, left:-left] = middle
-    return summarise(odds, np.full((pairs.HEIGHT, pairs.WIDTH), 2.5 if loud else 0.8, "f4"), still)[
-        0
-    ]
+    canvas = np.full((pairs.HEIGHT, pairs.WIDTH), 2.5 if loud else 0.8, "f4")
+    return summarise(odds, canvas, still)
 
 
 def test_agreement_everywhere_passes_and_faint_agreement_does_not():
@@ -81,4 +80,4 @@ def test_the_surface_round_a_label_is_enough_unless_it_could_be_a_backdrop():
 def test_a_sliver_of_overlap_is_not_enough():
     odds = np.full((ROWS, COLUMNS), np.nan, np.float32)
     odds[8:12, 10:18] = 8
-    assert summarise(odds, np.ones((pairs.HEIGHT, pairs.WIDTH), "f4"), False)[0] < THRESHOLD
+    assert summarise(odds, np.ones((pairs.HEIGHT, pairs.WIDTH), "f4"), False) < THRESHOLD
