@@ -2,7 +2,7 @@
 
     python export/make_builtin.py
 
-It takes about half an hour on two cores, and 8 GB of memory.
+It takes about 45 minutes on two cores, and 8 GB of memory.
 """
 
 import argparse

@@ -57,12 +57,6 @@ class Photo:
         return self.points - np.array(self.log.shape[::-1], np.float32) / 2
 
     @_once
-    def grain_share(self) -> float:
-        """Of the points, those in the middles of grains and not on spots."""
-        x, y = np.rint(self.points.T).astype(int)
-        return float(np.mean(self.patch_maps.calm[y, x] > np.abs(self.patch_maps.blobs[y, x])))
-
-    @_once
     def canvas(self) -> np.ndarray:
         """The detail map as the judge sees it."""
         frame = pairs.canvas_frame(self.log.shape)

@@ -13,7 +13,7 @@ NEIGHBOURLY = 0.4
 PASSES = 8  # at most; each can widen the aligned area
 CHANCE, POOLED_CHANCE = 0.35, 0.2  # the best correlation that an unrelated tile usually finds
 ALIGNED = 0.5  # and one that it seldom does
-HOPELESS = 0.06  # with fewer of the tiles aligned, the pose is wrong
+HOPELESS = 0.06  # with fewer of the tiles aligned, the pose is left as it is
 # Passes end when the tiles move less than this, or less than twice this and nearly all are aligned.
 SETTLED, NEARLY_ALL = 0.7, 0.85
 

@@ -57,7 +57,7 @@ GLANCE = Look(points=48, probes=8, reach=50, shortlist=1, least_votes=1.5)  # se
 STUDY = Look(points=304, probes=12, reach=85, shortlist=4, least_votes=0)
 # On grains few codes recur, and they stand out only if the photos are cropped alike.
 SQUINT = replace(STUDY, probes=64, reach=28, shortlist=10)
-GRAINY = 0.25  # the share of points that lie in the middles of grains
+MARKED = 3.0  # strength that a wrong photo seldom has without a shared mark, which crowds lists
 # The net bridges 8° and 12% of scale; these looks cover the rest of the envelope.
 _ASIDE = Look(points=144, probes=10, reach=85, shortlist=2, least_votes=0.5)
 CORNERS = tuple(replace(_ASIDE, roll=r, width=s, height=s) for r in (-9, 9) for s in (0.78, 1.26))
@@ -147,7 +147,7 @@ class SurfaceSearch:
 
     def _looks(self, any_rotation: bool) -> Iterator[Look]:
         yield from (GLANCE, STUDY)
-        if self.photo.grain_share > GRAINY:
+        if all(item.strength < MARKED for item in self.evidence.values()):
             yield SQUINT
         hint = self._hint()
         if hint is not None and hint.differs_from(STUDY):

@@ -10,7 +10,7 @@ from edge_reid.features.photo import Photo
 from edge_reid.features.surface import detail_map, log_image, scaling, working_size
 from edge_reid.jit import kernel
 from edge_reid.model.runtime import Net
-from edge_reid.search.align import HOPELESS, align
+from edge_reid.search.align import align
 
 CELLS = pairs.CELL_MIDDLES
 ROWS, COLUMNS = pairs.HEIGHT // pairs.CELL, pairs.WIDTH // pairs.CELL
@@ -39,14 +39,12 @@ SHORTEST_REPEAT = 9  # pixels; nearer than this a texture resembles itself anywa
 
 def compare(
     photo: Photo, enrolled: np.ndarray, pose: np.ndarray, judge: Net
-) -> tuple[float, np.ndarray | None]:
+) -> tuple[float, np.ndarray]:
     """A score from 0 to 1, and the judge's log-odds per cell, NaN outside the overlap.
 
     `enrolled` is a grey photo, and `pose` maps the query onto it, both at the working size.
     """
-    drawn, share = align(photo.canvas, *_at_query_scale(enrolled, pose, photo.log.shape))
-    if share < HOPELESS:
-        return 0.0, None
+    drawn = align(photo.canvas, *_at_query_scale(enrolled, pose, photo.log.shape))[0]
     odds, still = _ask(judge, photo.canvas, drawn), _is_still(pose, *photo.log.shape)
     score = summarise(odds, photo.canvas, still)
     if score >= WORTH_A_CONTROL:
