@@ -33,6 +33,7 @@ class Coat:
 
     gain: np.ndarray
     paint: np.ndarray | None = None
+    face: "Coat | None" = None  # goes on first, and moves with the object before a backdrop
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,8 @@ def _watermark(rng: Generator) -> Coat:
     return Coat(1 + float(rng.choice([-1, 1])) * _spread(rng, 0.04, 0.25) * _soft(ink, 1))
 
 
-def _label(rng: Generator, centred: bool) -> Coat:
-    left, top, right, bottom = box = _box(rng, rng.uniform(0.15, 0.7), centred)
+def _label(rng: Generator, centred: bool, least: float = 0.15) -> Coat:
+    left, top, right, bottom = box = _box(rng, rng.uniform(least, 0.7), centred)
     image = Image.new("L", (CANVAS_W, CANVAS_H), int(rng.integers(180, 245)))
     draw = ImageDraw.Draw(image)
     y, ink = top + 5, int(rng.integers(10, 70))
@@ -210,6 +211,13 @@ def _backdrop(rng: Generator) -> Coat:
     return Coat(_soft(_inside(_box(rng, rng.uniform(0.25, 0.75), True)), 0.7), floor)
 
 
+def _labelled_on_backdrop(rng: Generator) -> Coat:
+    """A box whose face is nearly all label, so that only the backdrop has texture."""
+    label = _label(rng, centred=True, least=0.25)  # as much of the frame as in `_backdrop`
+    assert label.paint is not None
+    return Coat(cv2.dilate(1 - label.gain, np.ones((9, 9))), _decor(rng), face=label)
+
+
 def _machined(rng: Generator) -> Coat:
     """A moulded or pressed part, with the marks of its tool."""
     kind = str(rng.choice(["lines", "grid", "dots", "tread"]))
@@ -270,6 +278,7 @@ _CASES = {
     },
     "background_fixed": Case(_backdrop, backdrop=True, cameras=("fixed",)),
     "background_moving": Case(_backdrop, backdrop=True, cameras=("lab", "gate")),
+    "background_labelled": Case(_labelled_on_backdrop, False, backdrop=True),
     "lens_dirt": Case(_plain, spoil=_dirt),
     "smooth_part": Case(_machined, False, smooth=True),
     "smooth_marked": Case(_any_mark, False, smooth=True),
@@ -318,6 +327,13 @@ def _fixed_camera(layers: np.ndarray, rng: Generator) -> np.ndarray:
     return cv2.resize(seen[..., :3] * light[..., None], (PHOTO_W, PHOTO_H)) * rng.uniform(0.85, 1.1)
 
 
+def _coated(layers: np.ndarray, gain: np.ndarray, paint: np.ndarray | None) -> np.ndarray:
+    layers = layers * gain[..., None]
+    if paint is not None:
+        layers[..., :3] += paint[..., None]
+    return layers
+
+
 def photo(case: str, design: int, identity: int, view: int) -> np.ndarray:
     """One BGR uint8[288, 480, 3] photo. All three numbers count from 0.
 
@@ -330,12 +346,12 @@ def photo(case: str, design: int, identity: int, view: int) -> np.ndarray:
     coat, material, camera = _design(case, design)
     layers = SMOOTH if spec.smooth else _surface(material, FIRST_IDENTITY + identity)
     gain, paint = coat.gain.astype(np.float32), coat.paint
+    if coat.face is not None:
+        layers = _coated(layers, coat.face.gain, coat.face.paint)
     if spec.backdrop:
         *moved, gain = _nudge([*cv2.split(layers), gain], rng)
         layers, paint = cv2.merge(moved), paint * (1 - gain)
-    layers = layers * gain[..., None]
-    if paint is not None:
-        layers[..., :3] += paint[..., None]
+    layers = _coated(layers, gain, paint)
     if camera == "fixed":
         image = _fixed_camera(layers, rng)
     else:

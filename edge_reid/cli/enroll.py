@@ -31,15 +31,23 @@ def enroll(
 ) -> None:
     """Add photos to a gallery, making it if need be."""
     from edge_reid import Gallery
-    from edge_reid.data.photos import named_photos
+    from edge_reid.data.photos import apart_where_names_recur, named_photos
 
-    samples, failures, added = named_photos(photos, name, id_from), Failures(as_json), 0
+    failures, added = Failures(as_json), 0
+    samples = named_photos(photos, name, id_from, failures.add if len(photos) > 1 else None)
+    if not samples:
+        failures.finish()
     with Gallery(path, model) as gallery:
         say(f"Enrolling with {gallery.model.describe()}.")  # refuses damage before any change
         if any_rotation:
             gallery.any_rotation = True
-        named = ((sample.identity, sample.path) for sample in samples)
-        results = gallery.enroll_many(named, force=force, threads=threads)
+        results = (
+            result
+            for run in (apart_where_names_recur(samples) if id_from else [samples])
+            for result in gallery.enroll_many(
+                ((sample.identity, sample.path) for sample in run), force=force, threads=threads
+            )
+        )
         for sample, result in zip(samples, results, strict=True):
             if result.error is not None:
                 failures.add(sample.path, result.error)

@@ -20,3 +20,8 @@ def simulate(
 
     simulator.simulate(preset, out, identities, first, views)
     say(f"Wrote {identities} simulated {preset} identities to {out}.")
+    if first < simulator.FIRST_UNSEEN:
+        say(
+            "The built-in model was trained on such identities. "
+            f"To test it fairly, use --first {simulator.FIRST_UNSEEN}."
+        )

@@ -1,7 +1,7 @@
 """The photos that a command's paths stand for, and whose they are."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from edge_reid.data.folders import find_photos, is_folder
@@ -11,7 +11,7 @@ from edge_reid.data.table import read_table
 from edge_reid.errors import DatasetError, UsageError
 from edge_reid.names import clean_name, name_fault
 
-__all__ = ["find_photos", "named_photos"]
+__all__ = ["apart_where_names_recur", "find_photos", "named_photos"]
 
 ID_SOURCES = ("file", "folder")
 # Workbooks cannot be read, but the table reader says how to save them.
@@ -20,24 +20,54 @@ HOW_TO_NAME = "use --id NAME for one object, or --id-from file|folder"
 
 
 def named_photos(
-    paths: Iterable[str | Path], name: str | None = None, id_from: str | None = None
+    paths: Iterable[str | Path],
+    name: str | None = None,
+    id_from: str | None = None,
+    failed: Callable[[Path, Exception], None] | None = None,
 ) -> list[Sample]:
-    """The photos to enrol. It never guesses an identity: that would merge or split objects."""
+    """The photos to enrol. It never guesses an identity: that would merge or split objects.
+
+    With `failed`, a path that is missing, empty or unreadable is reported there and passed over.
+    """
     if name is not None and id_from is not None:
         raise UsageError("give either --id or --id-from, not both")
     if id_from not in (None, *ID_SOURCES):
         raise UsageError(f"unknown --id-from '{id_from}': choose from {', '.join(ID_SOURCES)}")
     samples: list[Sample] = []
     for path in map(Path, paths):
-        if name is None and id_from is None:
-            samples += _named_by_layout(path)
-        elif _is_table(path):
-            raise UsageError(f"{path} names its photos itself: leave out --id and --id-from")
-        elif photos := find_photos([path]):
-            samples += [Sample(photo, _identity(photo, name, id_from)) for photo in photos]
-        else:
-            raise DatasetError(f"no photos in {path}")
+        try:
+            samples += _named(path, name, id_from)
+        except DatasetError as error:
+            if failed is None:
+                raise
+            failed(path, error)
     return samples
+
+
+def apart_where_names_recur(samples: Iterable[Sample]) -> list[list[Sample]]:
+    """Cut the photos into runs within which each name comes from one folder.
+
+    Files in two folders may share a name by chance, as 0.jpg does. Enrolled run by run, the later
+    ones must match the earlier.
+    """
+    runs: list[list[Sample]] = [[]]
+    homes: dict[str, Path] = {}
+    for sample in samples:
+        if homes.setdefault(sample.identity, sample.path.parent) != sample.path.parent:
+            runs.append([])
+            homes = {sample.identity: sample.path.parent}
+        runs[-1].append(sample)
+    return runs
+
+
+def _named(path: Path, name: str | None, id_from: str | None) -> list[Sample]:
+    if name is None and id_from is None:
+        return _named_by_layout(path)
+    if _is_table(path):
+        raise UsageError(f"{path} names its photos itself: leave out --id and --id-from")
+    if not (photos := find_photos([path])):
+        raise DatasetError(f"no photos in {path}")
+    return [Sample(photo, _identity(photo, name, id_from)) for photo in photos]
 
 
 def _is_table(path: Path) -> bool:
@@ -48,7 +78,7 @@ def _named_by_layout(path: Path) -> list[Sample]:
     if _is_table(path):
         return [sample for sample, _ in read_table(path)]
     if not os.path.lexists(path):
-        raise UsageError(f"no such file or folder: {path}")
+        raise DatasetError(f"no such file or folder: {path}")
     if not is_folder(path):
         raise UsageError(f"nothing says which object {path} shows: {HOW_TO_NAME}")
     try:

@@ -20,6 +20,7 @@ from edge_reid.jit import exact_kernel
 CANVAS_W, CANVAS_H = 640, 400
 PHOTO_W, PHOTO_H = 480, 288
 JPEG_QUALITY = 90
+FIRST_UNSEEN = 500_000  # the built-in model is trained and tuned on lower identities
 WHITE = np.ones(3, np.float32)
 BURNT = 1 - 0.8 * np.arange(256) / 255  # the albedo left under each depth of a brand
 # (sideways shift, yaw) of the centre, left, right, rotated-left and rotated-right views.

@@ -68,11 +68,7 @@ class Database:
             raise GalleryError(f"{path} is cut short, or is not an edge-reid gallery")
         if create and not path.parent.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-        with self._translated():
-            self._connection = sqlite3.connect(
-                _address(self.location, create), PATIENCE, isolation_level=None,
-                check_same_thread=False, uri=True,
-            )  # fmt: skip
+        self._connect(create)
         try:
             self._check_format(create)
             # Bytes of removed photos are overwritten, and a commit waits for the disk.
@@ -88,6 +84,10 @@ class Database:
 
     def rows(self, sql: str, *values: Any) -> Sequence[Any]:
         with self._turn, self._translated():
+            idle = self._sealed and not self._connection.in_transaction
+            if idle and self._sealed != _seal(self.location):  # another user has written to it
+                self._connection.close()
+                self._connect(create=False)
             return self._connection.execute(sql, values).fetchall()
 
     def value(self, sql: str, *values: Any) -> Any:
@@ -138,6 +138,15 @@ class Database:
         with self._turn, self._translated(), closing(sqlite3.connect(path)) as copy:
             self._connection.backup(copy)
 
+    def _connect(self, create: bool) -> None:
+        self._sealed = _seal(self.location)
+        mode = "ro&immutable=1" if self._sealed else "rwc" if create else "rw"
+        with self._translated():
+            self._connection = sqlite3.connect(
+                f"{self.location.as_uri()}?mode={mode}", PATIENCE, isolation_level=None,
+                check_same_thread=False, uri=True,
+            )  # fmt: skip
+
     def _check_format(self, create: bool) -> None:
         with self.snapshot():
             blank = self.is_blank
@@ -185,9 +194,12 @@ def _is_cut_short(path: Path) -> bool:
     return path.exists() and path.stat().st_size % PAGE_BYTES > 0 and not log_of(path).exists()
 
 
-def _address(path: Path, create: bool) -> str:
-    # With no way to make its side files, SQLite opens a write-ahead database only as immutable.
-    sealed = path.exists() and not os.access(path.parent, os.W_OK)
-    if sealed and not log_of(path).exists():
-        return f"{path.as_uri()}?mode=ro&immutable=1"
-    return f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
+def _seal(path: Path) -> tuple[int, int] | None:
+    """The file's time and size, if SQLite cannot make its side files and there are none.
+
+    It then opens the file only as immutable, and would never notice a change.
+    """
+    if not path.exists() or os.access(path.parent, os.W_OK) or log_of(path).exists():
+        return None
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size

@@ -27,6 +27,7 @@ def draw(
 ) -> np.ndarray:
     """BGR. Each row: the query, a candidate with the matched points, and where textures agree."""
     left = _panel(query.pixels)
+    tall = query.log.shape[0] > query.log.shape[1]  # the judge's canvas is always wide
     rows = [_caption([_verdict(found, names, threshold)], size=22)]
     for candidate, name in list(zip(found.candidates, names, strict=True))[:CANDIDATES]:
         evidence = found.evidence.get(candidate.row)
@@ -34,7 +35,7 @@ def draw(
         if evidence is None or evidence.odds is None:
             row, texture = _row([left, right]), "textures not compared"
         else:
-            row = _row([left, right, _agreement(left, evidence.odds)])
+            row = _row([left, right, _agreement(left, evidence.odds.T if tall else evidence.odds)])
             texture = "textures: green agrees, red differs, grey cannot tell"
         points = ""
         if evidence is not None:
@@ -99,7 +100,6 @@ def _join_points(row: np.ndarray, evidence: Evidence, left: np.ndarray, right: n
 def _agreement(panel: np.ndarray, odds: np.ndarray) -> np.ndarray:
     grey = cv2.cvtColor(panel, cv2.COLOR_BGR2GRAY)[..., None]
     verdicts = np.nan_to_num(np.tanh(odds / 2))
-    verdicts = verdicts.T if panel.shape[0] > panel.shape[1] else verdicts  # the canvas is wide
     verdicts = cv2.resize(verdicts, panel.shape[1::-1])[..., None]
     tint = 0.45 * np.abs(verdicts)
     return (grey * (1 - tint) + np.where(verdicts > 0, AGREE, DIFFER) * tint).astype(np.uint8)

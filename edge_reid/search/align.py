@@ -26,8 +26,10 @@ DOUBT = 0.02  # the weight of tiles at which half of their remainder is believed
 
 
 @kernel
-def align(query: np.ndarray, detail: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, float]:
-    """`detail` drawn on the query's canvas, and the share of its tiles that found their place.
+def align(
+    query: np.ndarray, detail: np.ndarray, pose: np.ndarray
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """`detail` drawn on the query's canvas, the share of its tiles that align, and the bend.
 
     `pose` maps the canvas onto the packed map `detail`, to within a few pixels somewhere in it.
     """
@@ -44,7 +46,7 @@ def align(query: np.ndarray, detail: np.ndarray, pose: np.ndarray) -> tuple[np.n
             break
         if turn > 1 and share < before + 0.01:
             break
-    return drawn, share
+    return drawn, share, bend
 
 
 @kernel

@@ -58,7 +58,7 @@ def load(typing: Any, words: Any, at: Any) -> Any:
     """The 512 bits of a contiguous array that begin at its item `at`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_line(context, builder, signature, arguments), align=8)
+        return builder.load(_line(context, builder, signature, arguments), align=4)
 
     return _lanes(words, types.intp), generate
 
@@ -66,7 +66,7 @@ def load(typing: Any, words: Any, at: Any) -> Any:
 @intrinsic
 def store(typing: Any, words: Any, at: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _line(context, builder, signature, arguments), align=8)
+        builder.store(arguments[2], _line(context, builder, signature, arguments), align=4)
 
     return types.void(words, types.intp, _lanes), generate
 

@@ -25,6 +25,9 @@ FORGIVEN, PENALTY, CRISP_PENALTY = 0.12, 1.5, 4.5
 SOME_CRISP, MUCH_CRISP = 0.2, 0.4  # shares of the agreement, between which the penalty rises
 MIDDLE = 0.2  # of the frame, either side of its centre: where the object is taken to be
 PRINT_LEVEL = 1.35  # of the detail map: a middle this loud is a label, not a blank object
+INK_LEVEL = 1.6  # and a cell this loud is print, which cannot vouch for the middle
+FOLLOWS = 0.6  # the correlation of a label that lines up
+SLIP = 0.3  # pixels by which it may miss the plane of the rest; on a flat face it stays below 0.2
 WITHOUT_MIDDLE = 0.15  # the best score that the surroundings alone can earn
 MOST_SHRUNK = 1.6  # leaves even the narrowest working size two blocks to measure
 STILL = 1.0  # pixels: photos that line up this well share a camera, and so any backdrop
@@ -37,6 +40,22 @@ REPEAT_QUANTILE = 0.8  # of the cells; a high one, since perspective lets a repe
 SHORTEST_REPEAT = 9  # pixels; nearer than this a texture resembles itself anyway
 
 
+def _slip_measure() -> np.ndarray:
+    """[2, bend.size]: a bend's mean shift in the middle, less what a homography explains."""
+    y, x = (np.indices(pairs.NODES[1:]).reshape(2, -1).T * pairs.TILE).T
+    x, y = x / pairs.WIDTH - 0.5, (y - pairs.HEIGHT / 2) / pairs.WIDTH
+    none, one = np.zeros_like(x), np.ones_like(x)
+    across = [x, y, one, none, none, none, x * x, x * y]
+    down = [none, none, none, x, y, one, x * y, y * y]
+    terms = np.hstack([across, down]).T
+    middle = (abs(x) <= MIDDLE) & (abs(y) <= MIDDLE * pairs.HEIGHT / pairs.WIDTH)
+    means = np.kron(np.eye(2), middle / middle.sum())
+    return means - means @ terms @ np.linalg.pinv(terms)
+
+
+SLIP_MEASURE = _slip_measure()
+
+
 def compare(
     photo: Photo, enrolled: np.ndarray, pose: np.ndarray, judge: Net
 ) -> tuple[float, np.ndarray]:
@@ -44,14 +63,15 @@ def compare(
 
     `enrolled` is a grey photo, and `pose` maps the query onto it, both at the working size.
     """
-    drawn = align(photo.canvas, *_at_query_scale(enrolled, pose, photo.log.shape))[0]
-    odds, still = _ask(judge, photo.canvas, drawn), _is_still(pose, *photo.log.shape)
-    score = summarise(odds, photo.canvas, still)
+    drawn, _, bend = align(photo.canvas, *_at_query_scale(enrolled, pose, photo.log.shape))
+    odds = _ask(judge, photo.canvas, drawn)
+    backdrop = _is_still(pose, *photo.log.shape) or not _is_one_plane(photo.canvas, drawn, bend)
+    score = summarise(odds, photo.canvas, backdrop)
     if score >= WORTH_A_CONTROL:
         shift, correlation = _best_repeat(photo.canvas)
         if correlation > FAINT_REPEAT + REPEAT_PER_SCORE * score:
             odds -= _self_agreement(photo.canvas, shift, judge)
-            score = summarise(odds, photo.canvas, still)
+            score = summarise(odds, photo.canvas, backdrop)
     return score, odds
 
 
@@ -102,6 +122,17 @@ def _self_agreement(canvas: np.ndarray, shift: tuple[int, int], judge: Net) -> f
     return max(float(odds[int(REPEAT_QUANTILE * len(odds))]), 0.0) if len(odds) else 0.0
 
 
+def _is_one_plane(query: np.ndarray, drawn: np.ndarray, bend: np.ndarray) -> bool:
+    """Whether one change of viewpoint lines up the middle and the rest.
+
+    An object in front of a backdrop slips against it, and the bend has to make up for that.
+    """
+    middle = tuple(slice(int((0.5 - MIDDLE) * n), int((0.5 + MIDDLE) * n)) for n in query.shape)
+    a, b = query[middle].ravel(), drawn[middle].ravel()
+    slip = math.hypot(*SLIP_MEASURE @ bend.ravel())
+    return bool(a @ b > FOLLOWS * math.sqrt((a @ a) * (b @ b)) and slip < SLIP)
+
+
 @kernel
 def _is_still(pose: np.ndarray, height: int, width: int) -> bool:
     drift = 0.0
@@ -112,8 +143,11 @@ def _is_still(pose: np.ndarray, height: int, width: int) -> bool:
 
 
 @kernel
-def summarise(odds: np.ndarray, canvas: np.ndarray, still: bool) -> float:
-    """The score: agreement must be widespread, leave little that differs, and include the middle."""
+def summarise(odds: np.ndarray, canvas: np.ndarray, backdrop: bool) -> float:
+    """The score: agreement must be widespread, leave little that differs, and include the middle.
+
+    A label may stand in for the middle, unless what lies round it could be a `backdrop`.
+    """
     cells = support = against = sure = crisp = 0.0
     middle_cells = middle_support = middle_against = middle_level = 0.0
     for row in range(ROWS):
@@ -125,11 +159,12 @@ def summarise(odds: np.ndarray, canvas: np.ndarray, still: bool) -> float:
             cells, support, against = cells + 1, support + evidence, against + (value < AGAINST)
             sure, crisp = sure + (value > SURE), crisp + (value > CRISP)
             if max(abs(row / ROWS - 0.5), abs(column / COLUMNS - 0.5)) < MIDDLE - 0.01:
-                middle_cells += 1
-                middle_support += evidence
-                middle_against += value < -FOR
+                level = 0.0
                 for x in range(pairs.CELL):
-                    middle_level += abs(canvas[row * pairs.CELL + x, column * pairs.CELL + x])
+                    level += abs(canvas[row * pairs.CELL + x, column * pairs.CELL + x]) / pairs.CELL
+                middle_cells, middle_level = middle_cells + 1, middle_level + level
+                middle_support += evidence * (level < INK_LEVEL)
+                middle_against += value < -FOR
     if not middle_cells:
         return 0.0
     strictness = min(max(crisp / (support + 1) - SOME_CRISP, 0) / (MUCH_CRISP - SOME_CRISP), 1.0)
@@ -137,7 +172,7 @@ def summarise(odds: np.ndarray, canvas: np.ndarray, still: bool) -> float:
     score = support / max(cells, LEAST_OVERLAP * odds.size)
     score = max(score, min(SURE_WORTH * sure / odds.size, SURE_CAP))
     score -= penalty * max(against / cells - FORGIVEN * (1 - 0.8 * strictness), 0)
-    labelled = middle_level > PRINT_LEVEL * pairs.CELL * middle_cells and not still
+    labelled = middle_level > PRINT_LEVEL * middle_cells and not backdrop
     if not labelled or middle_against > 0.2 * middle_cells:
-        score = min(score, WITHOUT_MIDDLE + 2 * middle_support / middle_cells)
+        score = min(score, WITHOUT_MIDDLE + 1.5 * middle_support / middle_cells)
     return max(score, 0.0)

@@ -80,3 +80,20 @@ def test_a_damaged_model_makes_no_gallery(cli, photo, global_model, tmp_path):
     result = cli("enroll", "new.db", photo(0), "--id", "a", "--model", model)
     assert (result.status, len(result.stderr.splitlines())) == (1, 1)
     assert (list(tmp_path.iterdir()), model.read_bytes()) == ([model], cut)
+
+
+def test_file_names_that_recur_in_other_folders_do_not_merge_objects(cli, photo):
+    photos = photo(0, 0), photo(1, 0), photo(2, 1)
+    done = cli("enroll", "new.db", *photos, "--id-from", "file", "--json")
+    assert done.status == 1
+    assert [record.get("identity") for record in done.records] == ["0", None, "1"]
+    assert "a different object" in done.records[1]["error"]
+
+
+def test_a_missing_folder_does_not_stop_the_others(cli, tmp_path, photo):
+    (tmp_path / "in" / "block").mkdir(parents=True)
+    (tmp_path / "in" / "block" / "0.jpg").write_bytes(photo(0).read_bytes())
+    done = cli("enroll", "new.db", "gone", "in", "--json")
+    assert done.status == 1
+    assert [record.get("identity") for record in done.records] == [None, "block"]
+    assert "no such file or folder" in done.records[0]["error"]

@@ -84,7 +84,6 @@ def test_an_identity_is_never_guessed(names):
         ("a.jpg", {"id_from": "exif"}, "file, folder"),
         ("a.jpg", {"name": " "}, "is empty"),
         ("a.csv", {"name": "a"}, "names its photos itself"),
-        ("gone", {}, "no such file or folder"),
     ],
 )
 def test_wrong_usage_names_the_cause(path, options, cause):

@@ -89,3 +89,16 @@ def test_a_backup_is_as_private_as_its_gallery(gallery, blocks):
     blocks.chmod(0o600)
     gallery.backup(copy := blocks.with_name("copy.db"))
     assert copy.stat().st_mode == blocks.stat().st_mode
+
+
+def test_a_reader_that_may_not_write_the_folder_sees_later_changes(blocks, photo, monkeypatch):
+    def read_only(job):
+        with monkeypatch.context() as patch:
+            patch.setattr("os.access", lambda *_: False)
+            return job()
+
+    with read_only(lambda: Gallery(blocks, create=False)) as reader:
+        assert read_only(lambda: reader.match(photo(5, 1))).identity is None
+        with Gallery(blocks) as writer:
+            writer.enroll("late", photo(5))
+        assert read_only(lambda: reader.match(photo(5, 1))).identity == "late"

@@ -44,18 +44,18 @@ def test_alignment_recovers_from_a_rough_pose_and_not_for_another_surface(photo)
     rough = np.array([[1.03, 0.02, -3], [-0.01, 0.97, 4], [1e-4, 0, 1]]) @ pairs.canvas_frame(
         query.log.shape
     )
-    drawn, share = align(query.canvas, detail_map(query.log), rough)
+    drawn, share, _ = align(query.canvas, detail_map(query.log), rough)
     assert share > 0.85
     assert np.corrcoef(drawn[drawn != 0], query.canvas[drawn != 0])[0, 1] > 0.9
     assert align(query.canvas, detail_map(other.log), rough)[1] < 0.3
 
 
-def score(middle, rest, share=0.25, loud=False, still=False):
+def score(middle, rest, share=0.25, loud=False, backdrop=False):
     odds = np.full((ROWS, COLUMNS), rest, np.float32)
     top, left = (round(side * (1 - share**0.5) / 2) for side in (ROWS, COLUMNS))
     odds[top:-top, left:-left] = middle
     canvas = np.full((pairs.HEIGHT, pairs.WIDTH), 2.5 if loud else 0.8, "f4")
-    return summarise(odds, canvas, still)
+    return summarise(odds, canvas, backdrop)
 
 
 def test_agreement_everywhere_passes_and_faint_agreement_does_not():
@@ -74,7 +74,7 @@ def test_a_shared_picture_does_not_name_a_different_object():
 
 def test_the_surface_round_a_label_is_enough_unless_it_could_be_a_backdrop():
     assert score(0, 8, loud=True) > THRESHOLD
-    assert score(0, 8, loud=True, still=True) < THRESHOLD
+    assert score(0, 8, loud=True, backdrop=True) < THRESHOLD
 
 
 def test_a_sliver_of_overlap_is_not_enough():
