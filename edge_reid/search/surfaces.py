@@ -57,12 +57,17 @@ GLANCE = Look(points=48, probes=8, reach=50, shortlist=1, least_votes=1.5)  # se
 STUDY = Look(points=304, probes=12, reach=85, shortlist=4, least_votes=0)
 # On grains few codes recur, and they stand out only if the photos are cropped alike.
 SQUINT = replace(STUDY, probes=64, reach=28, shortlist=10)
-MARKED = 3.0  # strength that a wrong photo seldom has without a shared mark, which crowds lists
+# A wrong photo seldom has this strength without a shared mark, which crowds the index's lists and
+# blinds the global members.
+MARKED = 3.0
 # The net bridges 8° and 12% of scale; these looks cover the rest of the envelope.
 _ASIDE = Look(points=144, probes=10, reach=85, shortlist=2, least_votes=0.5)
-CORNERS = tuple(replace(_ASIDE, roll=r, width=s, height=s) for r in (-9, 9) for s in (0.78, 1.26))
+CORNERS = [(roll, scale, scale) for roll in (-9.0, 9.0) for scale in (0.78, 1.26)]
 # Once a shared mark has told the roll, those looks are better spent on how the crop is stretched.
 STRETCHES = ((0.76, 0.76), (1.25, 1.25), (0.8, 1.1), (1.15, 0.8))
+# From so many photos on, the index's key is long, and a code's partner is often in a list unread.
+LARGE_GALLERY = 20_000
+DEEP, _ASIDE_DEEP = replace(STUDY, probes=64), replace(_ASIDE, points=224, probes=16, shortlist=4)
 TURNS = tuple(
     replace(_ASIDE, roll=roll, width=scale, height=scale)
     for scale in (1.0, 0.85, 1.17)
@@ -76,8 +81,9 @@ OVERSHOOT_ROLL, OVERSHOOT_SCALE = 1.25, 1.7
 GLOBAL_REACH = 22  # the global members find only photos that are cropped alike
 
 CONVINCING = 6.0  # strength at which a photo is verified at once, in the hope of stopping
-FAINT = 1.5  # and below which it is never verified
-LAST_RESORTS = 1  # photos in between that are verified when every look has failed
+CONVINCING_RISE, RISES_FROM = 2.0, 5000  # for each tenfold of so many photos, as luck on marks does
+FAINT = 1.5  # strength below which it is never verified
+STANDS_OUT = 1.3  # times the third strongest: such a photo is verified when every look has failed
 RIVAL_VOTES = 0.2  # share of the leader's votes or strength from which a photo may be its twin
 STRONG_VOTES = 2.5  # more than chance gives a photo
 MORE_IF_STRONG, PHOTOS_AN_IDENTITY = 3, 2
@@ -130,36 +136,44 @@ class SurfaceSearch:
         """Look until an identity passes, or nothing is left to try."""
         if not len(self.photo.points):
             return
+        convincing = CONVINCING + CONVINCING_RISE * math.log10(max(len(self.alive) / RISES_FROM, 1))
         for look in self._looks(any_rotation):
             view = self._vote(look)
             self._check_leaders(view)
-            self._verify(CONVINCING, MOST_VERIFIED)
-            if look is STUDY and not self.found:
+            self._verify(convincing, MOST_VERIFIED)
+            if look is STUDY and not self.found and not self._meets_mark():
                 for row in global_neighbours():
                     self._check(view, row, GLOBAL_REACH)
-                self._verify(CONVINCING, MOST_VERIFIED)
+                self._verify(convincing, MOST_VERIFIED)
             if self.found:
                 break
         else:
-            self._verify(FAINT, LAST_RESORTS)
+            strengths = sorted(item.strength for item in self.evidence.values())
+            usual = strengths[-3] if len(strengths) > 2 else 0
+            self._verify(max(FAINT, STANDS_OUT * usual), most=1)
         if self.found:  # a twin must get its hearing, however weak its points
             self._verify(FAINT, MOST_VERIFIED, share_of_best=RIVAL_VOTES)
 
     def _looks(self, any_rotation: bool) -> Iterator[Look]:
         yield from (GLANCE, STUDY)
-        if all(item.strength < MARKED for item in self.evidence.values()):
+        if not self._meets_mark():
             yield SQUINT
         hint = self._hint()
         if hint is not None and hint.differs_from(STUDY):
             yield hint
-        if hint is None:
-            yield from CORNERS
-        else:
-            yield from (replace(_ASIDE, roll=hint.roll, width=w, height=h) for w, h in STRETCHES)
+        large = len(self.alive) >= LARGE_GALLERY
+        if large:
+            yield DEEP
+        aside = _ASIDE_DEEP if large else _ASIDE
+        poses = CORNERS if hint is None else [(hint.roll, *stretch) for stretch in STRETCHES]
+        yield from (replace(aside, roll=r, width=w, height=h) for r, w, h in poses)
         later = self._hint()
         if later is not None and later.differs_from(STUDY, hint or STUDY):
             yield later
         yield from TURNS if any_rotation else ()
+
+    def _meets_mark(self) -> bool:
+        return any(item.strength >= MARKED for item in self.evidence.values())
 
     def _hint(self) -> Look | None:
         """A look at the pose that the best photos so far suggest.

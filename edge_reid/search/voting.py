@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from edge_reid.features.ranking import ranks
-from edge_reid.jit import intrinsic, kernel, popcount, prefetch, signed, trailing_zeros
+from edge_reid.jit import inlined, intrinsic, kernel, popcount, prefetch, signed, trailing_zeros
 from edge_reid.search.index import (
     BLOCK,
     CODE_BITS_IN_TAIL,
@@ -24,7 +24,13 @@ from edge_reid.search.index import (
     live_row,
 )
 
-NEIGHBOURS = 8  # kept per query code; the last stands for chance
+# A query code's last neighbour stands for chance. More are kept as the gallery grows and as more
+# lists are read, so that chance stays about as far off, and a true partner among the neighbours.
+FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 8, 512
+NEIGHBOURS_A_MILLION, GROWTH = (
+    6.0,
+    0.75,
+)  # entries, with one list read; and the power of the entries
 CROWDED = 8  # a list this many times the mean holds a shared mark: slow to read, and no evidence
 NEAR_BITS = 21  # of about 72 confident ones; beyond this a neighbour is surely chance
 CLEAR_BITS = 7  # by which a neighbour must beat chance to get a whole vote
@@ -39,6 +45,7 @@ FLIPS = np.array(
         range(1 << DOUBTFUL), key=lambda f: sum((f >> n & 1) * (n + 1.1) for n in range(DOUBTFUL))
     )
 )
+STAGES = 6  # times as many lists are read before each tightening of the limit
 ANCHORS = 12  # votes of one photo that the others are measured against
 
 
@@ -61,9 +68,12 @@ def poll(
     """Each of the net's `outputs` reads `probes` lists, for entries within `reach` of it."""
     packed = confident_bits(outputs)
     longest = CROWDED * max(index.count // len(index.lists), LIST_LENGTH)
+    wanted = NEIGHBOURS_A_MILLION * (index.count / 1e6) ** GROWTH * probes**0.5
+    kept = min(max(int(wanted), FEWEST_NEIGHBOURS), MOST_NEIGHBOURS)
     tails, gaps = _neighbours(
-        index.lists, index.entries, outputs, packed, offsets, float(reach), probes, longest, alive
-    )
+        index.lists, index.entries, outputs, packed, offsets, float(reach), probes, longest, kept,
+        alive,
+    )  # fmt: skip
     rows, votes, chance = _tally(tails, gaps, offsets, alive, owners)
     return Poll(list(zip(rows.tolist(), votes.tolist(), strict=True)), packed, chance)
 
@@ -167,6 +177,35 @@ def _place(tail: np.uint64) -> tuple[np.int64, np.int64]:
     return place % side, (place >> PLACE_BITS) % side
 
 
+@inlined
+def _kth_distance(at_distance: np.ndarray, k: int) -> int:
+    """NEAR_BITS if fewer than k are nearer."""
+    total = distance = 0
+    for gap in range(NEAR_BITS):
+        total += at_distance[gap]
+        distance += total < k
+    return distance
+
+
+@inlined
+def _keep_nearest(
+    near: np.ndarray, taken: int, at_distance: np.ndarray, entries: np.ndarray, tails: np.ndarray,
+    gaps: np.ndarray, query: int,
+) -> None:  # fmt: skip
+    """A counting sort into one row of `tails` and `gaps`; `near` holds distance << 32 | entry."""
+    kept, slot = gaps.shape[1], 0
+    gaps[query] = NEAR_BITS
+    for gap in range(NEAR_BITS):
+        at_distance[gap], slot = slot, slot + at_distance[gap]
+    at_distance[NEAR_BITS] = kept
+    for which in range(taken):
+        gap = near[which] >> 32
+        slot = at_distance[gap]
+        if slot < kept:
+            tails[query, slot], gaps[query, slot] = entries[near[which] & 0xFFFFFFFF, 1], gap
+            at_distance[gap] = slot + 1
+
+
 @kernel
 def _neighbours(
     lists: np.ndarray,
@@ -177,26 +216,28 @@ def _neighbours(
     reach: float,
     probes: int,
     longest: int,
+    kept: int,
     alive: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The tails and distances, [n, NEIGHBOURS], of each code's nearest entries, up to NEAR_BITS."""
+    """The tails and distances, [n, kept], of each code's nearest entries, up to NEAR_BITS."""
     keys = _likely_keys(outputs, packed, popcount(np.uint64(len(lists) - 1)), probes)
     count = keys.shape[1]
     for key in keys.ravel():
         prefetch(lists, 3 * np.int64(key))
-    tails = np.empty((len(outputs), NEIGHBOURS), np.uint64)
-    gaps = np.empty((len(outputs), NEIGHBOURS), np.int64)
-    hits, best = np.empty(probes * longest + 1, np.int64), np.empty(NEIGHBOURS, np.int64)
-    cells = int(reach / PLACE_STEP)
+    tails, gaps = (
+        np.empty((len(outputs), kept), np.uint64),
+        np.empty((len(outputs), kept), np.int32),
+    )
+    hits, near = np.empty(count * longest + 1, np.int64), np.empty(count * longest, np.int64)
+    at_distance, cells = np.empty(NEAR_BITS + 1, np.int64), int(reach / PLACE_STEP)
     for query in range(len(outputs)):
         head, tail, head_mask = packed[query, 0], packed[query, 1], packed[query, 2]
         tail_mask = packed[query, 3] & np.uint64((1 << CODE_BITS_IN_TAIL) - 1)
         x, y = cell_of(offsets[query, 0]), cell_of(offsets[query, 1])
-        for slot in range(NEIGHBOURS):
-            best[slot] = NEAR_BITS << 32  # the distance, then the entry's number
-        # The likeliest list goes first, to set a limit that keeps most of the others out.
-        for first, last in ((0, 1), (1, count)):
-            limit, found = best[NEIGHBOURS - 1] >> 32, 0
+        at_distance[:], limit, taken, first = 0, NEAR_BITS, 0, 0
+        # The likeliest lists go first, to set a limit that keeps most of the others out.
+        while first < count:
+            last, found = min(STAGES * first + 1, count), 0
             for probe in range(first, last):
                 # The next code's lists come from memory while this one's are read.
                 ahead = keys[min(query + 1, len(keys) - 1), probe]
@@ -220,13 +261,11 @@ def _neighbours(
                 which += lanes & (1 << BLOCK) - 1 == 0
                 gap = popcount((entries[at, 0] ^ head) & head_mask)
                 gap += popcount((entries[at, 1] ^ tail) & tail_mask)
-                new, previous = (gap if live_row(entries[at, 1], alive) >= 0 else 255) << 32 | at, 0
-                for slot in range(NEIGHBOURS):  # an insertion without branches
-                    held = best[slot]
-                    best[slot], previous = min(held, max(previous, new)), held
-        for slot in range(NEIGHBOURS):
-            gaps[query, slot] = best[slot] >> 32
-            tails[query, slot] = entries[best[slot] & 0xFFFFFFFF, 1]
+                gap = gap if live_row(entries[at, 1], alive) >= 0 else NEAR_BITS
+                near[taken], taken = gap << 32 | at, taken + 1
+                at_distance[gap] += 1
+            first, limit = last, _kth_distance(at_distance, kept)
+        _keep_nearest(near, taken, at_distance, entries, tails, gaps, query)
     return tails, gaps
 
 
@@ -235,21 +274,21 @@ def _tally(
     tails: np.ndarray, gaps: np.ndarray, offsets: np.ndarray, alive: np.ndarray, owners: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The leading rows, their votes, and each code's distance to chance."""
-    chance = np.empty(len(gaps), np.int64)
+    chance, kept = np.empty(len(gaps), np.int64), gaps.shape[1]
     votes = np.empty((gaps.size + 1, 5), np.float32)  # weight, the query's place, and the shift
     latest, earlier = np.zeros(len(alive), np.int32), np.empty(gaps.size + 1, np.int32)  # chains
     rows, count, voted = np.empty(gaps.size, np.int64), 0, 0
     for query in range(len(gaps)):
-        chance[query], first = gaps[query, NEIGHBOURS - 1], count
+        chance[query], first = gaps[query, kept - 1], count
         x, y = cell_of(offsets[query, 0]), cell_of(offsets[query, 1])
         if chance[query] < NEAR_BITS:
             # Many photos of one identity can fill the list, and then its last is not chance.
-            last = owners[live_row(tails[query, NEIGHBOURS - 1], alive)]
+            last = owners[live_row(tails[query, kept - 1], alive)]
             same = 0
-            for slot in range(NEIGHBOURS - 1):
+            for slot in range(kept - 1):
                 same += owners[live_row(tails[query, slot], alive)] == last
-            chance[query] = NEAR_BITS if 2 * same >= NEIGHBOURS - 1 else chance[query]
-        for slot in range(NEIGHBOURS - 1):
+            chance[query] = NEAR_BITS if 2 * same >= kept - 1 else chance[query]
+        for slot in range(kept - 1):
             lead = chance[query] - gaps[query, slot]
             if lead < 2:
                 break
