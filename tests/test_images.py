@@ -310,7 +310,7 @@ def test_the_digest_follows_the_content(tmp_path):
 def test_the_stored_copy_has_the_best_quality_that_fits(grain):
     pixels = photo(480, 288, grain)
     small = resize(pixels, 408, 245)
-    candidates = (simplejpeg.encode_jpeg(small, q, "BGR", "420", False) for q in range(95, 0, -1))
+    candidates = (simplejpeg.encode_jpeg(small, q, "BGR", "420", False) for q in range(98, 0, -1))
     assert stored_copy(pixels) == next(jpeg for jpeg in candidates if len(jpeg) <= 26_000)
 
 

@@ -197,8 +197,8 @@ def photograph(preset: str, identity: int, view: int, layers: np.ndarray) -> np.
     balance = (rng.uniform(*spec.exposure) * rng.normal(1, 0.008, 3)).astype(np.float32)
     photo = cv2.multiply(_shade(photo, falloff, WHITE, photo), (*balance.tolist(), 0))
     photo = cv2.blur(photo, (int(rng.integers(1, spec.max_blur + 1)), 1))
-    photo += cv2.merge([spec.noise * rng.standard_normal((PHOTO_H, PHOTO_W), np.float32)] * 3)
-    return np.clip(photo, 0, 255).astype(np.uint8)
+    noise = cv2.merge([spec.noise * rng.standard_normal((PHOTO_H, PHOTO_W), np.float32)] * 3)
+    return np.clip(cv2.add(photo, noise), 0, 255).astype(np.uint8)
 
 
 def write_identity(preset: str, identity: int, views: int, out: Path) -> None:

@@ -26,6 +26,7 @@ class _once(Generic[Value]):
 class Photo:
     def __init__(self, source: images.Source) -> None:
         self.pixels = images.load(source)
+        self.outputs: dict[object, np.ndarray] = {}  # what each net has made of it so far
 
     @_once
     def window_maps(self) -> np.ndarray:

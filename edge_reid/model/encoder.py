@@ -27,12 +27,29 @@ class Encoder:
 
     def global_outputs(self, photo: Photo) -> np.ndarray:
         """float32[bits]: the global members' outputs, joined."""
-        outputs = [self.nets[m.name](m.feature(photo)[None])[0] for m in self.global_members]
+        outputs = [self.member_outputs(photo, member) for member in self.global_members]
         return np.concatenate(outputs) if outputs else np.empty(0, np.float32)
 
-    def local_outputs(self, photo: Photo, count: int, frame: np.ndarray = UPRIGHT) -> np.ndarray:
-        """float32[n, 128] for the strongest points, with patches cut on the axes of `frame`."""
-        return self.nets[LOCAL](cut_patches(photo.patch_maps.samples, photo.points[:count], frame))
+    def member_outputs(self, photo: Photo, member: Member) -> np.ndarray:
+        net = self.nets[member.name]
+        if net not in photo.outputs:
+            photo.outputs[net] = net(member.feature(photo)[None])[0]
+        return photo.outputs[net]
+
+    def local_outputs(
+        self, photo: Photo, count: int, frame: np.ndarray | None = None
+    ) -> np.ndarray:
+        """float32[n, 128] for the strongest points, with patches upright or on `frame`'s axes."""
+        net, samples, points = self.nets[LOCAL], photo.patch_maps.samples, photo.points[:count]
+        if frame is not None:
+            return net(cut_patches(samples, points, frame))
+        known = photo.outputs.get(net)
+        if known is None:
+            photo.outputs[net] = net(cut_patches(samples, points, UPRIGHT))
+        elif len(known) < len(points):
+            more = net(cut_patches(samples, points[len(known) :], UPRIGHT))
+            photo.outputs[net] = np.concatenate([known, more])
+        return photo.outputs[net][:count]
 
     def encode(self, photo: Photo) -> Codes:
         joined = pack_signs(self.global_outputs(photo))

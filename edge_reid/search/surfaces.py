@@ -41,6 +41,10 @@ class Look:
     width: float = 1.0  # of the object in the query, against the enrolled photo
     height: float = 1.0
 
+    @property
+    def is_upright(self) -> bool:
+        return (self.roll, self.width, self.height) == (0, 1, 1)
+
     @cached_property
     def frame(self) -> np.ndarray:
         return patch_frame(math.radians(self.roll), self.width, self.height)
@@ -129,7 +133,6 @@ class SurfaceSearch:
         self.votes: dict[int, float] = {}
         self.found: set[int] = set()  # the identities that have passed
         self.leaders: list[tuple[int, float]] = []
-        self.outputs = np.empty(0)
         self.verified = 0
 
     def run(self, any_rotation: bool, global_neighbours: Callable[[], Iterable[int]]) -> None:
@@ -209,12 +212,10 @@ class SurfaceSearch:
         return tuple(dict.fromkeys(scored + voted))
 
     def _vote(self, look: Look) -> _View:
-        if look is not SQUINT:  # which has the codes of the look before it
-            self.outputs = self.encoder.local_outputs(self.photo, look.points, look.frame)
+        frame = None if look.is_upright else look.frame
+        outputs = self.encoder.local_outputs(self.photo, look.points, frame)
         offsets = self.photo.offsets[: look.points] @ look.undo.T
-        result = poll(
-            self.index, self.outputs, offsets, look.reach, look.probes, self.alive, self.owners
-        )
+        result = poll(self.index, outputs, offsets, look.reach, look.probes, self.alive, self.owners)
         self.leaders = result.leaders
         for row, votes in result.leaders:
             if votes < STRONG_VOTES:

@@ -27,10 +27,8 @@ from edge_reid.search.index import (
 # A query code's last neighbour stands for chance. More are kept as the gallery grows and as more
 # lists are read, so that chance stays about as far off, and a true partner among the neighbours.
 FEWEST_NEIGHBOURS, MOST_NEIGHBOURS = 8, 512
-NEIGHBOURS_A_MILLION, GROWTH = (
-    6.0,
-    0.75,
-)  # entries, with one list read; and the power of the entries
+NEIGHBOURS_A_MILLION = 6.0  # entries, with one list read
+GROWTH = 0.75  # the power of the entries
 CROWDED = 8  # a list this many times the mean holds a shared mark: slow to read, and no evidence
 NEAR_BITS = 21  # of about 72 confident ones; beyond this a neighbour is surely chance
 CLEAR_BITS = 7  # by which a neighbour must beat chance to get a whole vote
