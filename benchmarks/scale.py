@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from benchmarks import safety
 from benchmarks.sources import MOST_ASKED, Sources, accuracy
-from benchmarks.speed import our_times, peer_times, process, queries
+from benchmarks.speed import process, queries, race
 from benchmarks.targets import Target
 
 SIZE = 100_000
@@ -17,7 +17,8 @@ def run(sources: Sources) -> Iterator[Target]:
     detail = f"a match process of four strangers, which took {seconds:.2f} s"
     yield Target("resident at 100,000, MB", megabytes, 700, at_most=True, detail=detail)
     yield safety.among(path)
-    ours, peer = our_times(sources, path), min(peer_times(sources), key=lambda times: times.known)
+    ours, *peers = race(sources, path)
+    peer = min(peers, key=lambda times: times.known)
     yield Target(
         "median query at 100,000, as a share of the peer's at 10,000", ours.known / peer.known, 0.5,
         at_most=True,

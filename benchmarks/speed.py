@@ -5,11 +5,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from statistics import median
-from typing import Literal, TypeVar
+from typing import Any
 
 import cv2
 
@@ -17,9 +17,10 @@ from benchmarks.peers import Peer
 from benchmarks.sources import Sources, enrol
 from benchmarks.targets import Target
 from edge_reid import Gallery
+from edge_reid.parallel import batches
 
-SIZE, QUERIES, PROCESSES = 10_000, 400, 7
-Answer = TypeVar("Answer")
+SIZE, QUERIES, PROCESSES = 10_000, 1_000, 7
+TURN = 25  # photos in a row for one matcher
 
 # A forked child starts with its parent's peak memory, so a small process starts and measures it.
 MEASURE = """
@@ -40,12 +41,22 @@ class Times:
     right: float = 0.0  # the share that is right and above every stranger's score
 
 
+@dataclass(frozen=True)
+class Laps:
+    seconds: list[float] = field(default_factory=list)
+    answers: list[Any] = field(default_factory=list)
+
+    @property
+    def ms(self) -> float:
+        return 1000 * median(self.seconds)
+
+
 def run(sources: Sources) -> Iterator[Target]:
     path = sources.galleries / f"gate-{SIZE}.db"
     for stale in (path, Path(f"{path}.index")):
         stale.unlink(missing_ok=True)
     enrolling = 1000 * enrol(path, sources.enrolled("gate", SIZE), threads=1) / SIZE
-    peers, ours = peer_times(sources), our_times(sources, path)
+    ours, *peers = race(sources, path)
     peer = min(peers, key=lambda times: times.known)
     each = "; ".join(f"{p.name} {p.known:.1f} ms, {p.right:.1%} right" for p in peers)
     detail = f"{ours.known:.2f} ms; {each}"
@@ -71,7 +82,7 @@ def run(sources: Sources) -> Iterator[Target]:
     turning = shutil.copy(path, path.with_name("turning.db"))
     with Gallery(turning) as gallery:
         gallery.any_rotation = True
-    turned = our_times(sources, turning)
+    (turned,) = race(sources, turning, with_peers=False)
     print(
         f"       any rotation: {turned.known:.2f} ms upright, "
         f"{turned.stranger:.1f} ms for a stranger",
@@ -79,22 +90,25 @@ def run(sources: Sources) -> Iterator[Target]:
     )
 
 
-def our_times(sources: Sources, path: Path) -> Times:
+def race(sources: Sources, path: Path, with_peers: bool = True) -> list[Times]:
+    """Ours, then the peers. They take turns, so that a busy moment slows them all alike."""
+    cv2.setNumThreads(1)
+    peers = built_peers(sources) if with_peers else []
     with Gallery(path, create=False) as gallery:
-        known, strangers = (timed(gallery.match, photos)[0] for photos in queries(sources))
-    return Times("edge-reid", known, strangers)
+        matchers = [gallery.match, *(peer.match for peer in peers)]
+        known, strangers = (in_turns(matchers, photos) for photos in queries(sources))
+    times = [Times("edge-reid", known[0].ms, strangers[0].ms)]
+    for peer, own, foreign in zip(peers, known[1:], strangers[1:], strict=True):
+        bar = max(score for _, score in foreign.answers)
+        right = sum(row == n and score > bar for n, (row, score) in enumerate(own.answers))
+        times.append(Times(peer.kind.upper(), own.ms, foreign.ms, right / len(own.answers)))
+    return times
 
 
 @cache
-def peer_times(sources: Sources) -> list[Times]:
-    def measured(kind: Literal["sift", "orb"]) -> Times:
-        peer = Peer(kind, [path for _, path in sources.enrolled("gate", SIZE)])
-        (known, found), (stranger, foreign) = (timed(peer.match, each) for each in queries(sources))
-        bar = max(score for _, score in foreign)
-        right = sum(row == n and score > bar for n, (row, score) in enumerate(found))
-        return Times(kind.upper(), known, stranger, right / len(found))
-
-    return [measured("orb"), measured("sift")]
+def built_peers(sources: Sources) -> list[Peer]:
+    photos = [path for _, path in sources.enrolled("gate", SIZE)]
+    return [Peer("orb", photos), Peer("sift", photos)]
 
 
 def queries(sources: Sources) -> tuple[list[Path], list[Path]]:
@@ -102,15 +116,17 @@ def queries(sources: Sources) -> tuple[list[Path], list[Path]]:
     return known, sources.strangers("gate")[::4][:QUERIES]
 
 
-def timed(match: Callable[[Path], Answer], photos: Sequence[Path]) -> tuple[float, list[Answer]]:
-    cv2.setNumThreads(1)
-    match(photos[-1])
-    seconds, found = [], []
+def in_turns(matchers: Sequence[Callable[[Path], Any]], photos: Sequence[Path]) -> list[Laps]:
+    laps = [Laps() for _ in matchers]
     for photo in photos:
-        start = time.perf_counter()
-        found.append(match(photo))
-        seconds.append(time.perf_counter() - start)
-    return 1000 * median(seconds), found
+        photo.read_bytes()  # or the first to ask would wait for the disk
+    for turn in batches(photos, TURN):
+        for match, lap in zip(matchers, laps, strict=True):
+            for photo in turn:
+                start = time.perf_counter()
+                lap.answers.append(match(photo))
+                lap.seconds.append(time.perf_counter() - start)
+    return laps
 
 
 def process(gallery: Path, photos: Path) -> tuple[float, float]:

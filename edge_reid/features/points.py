@@ -15,6 +15,7 @@ MARGIN = 5  # nearer the edge, too much of a patch is missing
 GRID = 10  # samples a side
 SPACINGS = (1.8, 3.0, 2.3)  # pixels between the samples of each map
 PATCH_VALUES = len(SPACINGS) * GRID * GRID
+TOGETHER = 16  # patches sampled in one go; one alone is too short for the vector loops
 
 MIDDLE, COARSE = gaussian(1.3), gaussian(2.2)
 SURROUND = (np.float32(1 / 13),) * 13
@@ -138,17 +139,24 @@ def cut_patches(samples: np.ndarray, points: np.ndarray, frame: np.ndarray) -> n
     cells = GRID * GRID
     out = np.empty((len(points), len(SPACINGS), cells), np.float32)
     across, down = np.empty(cells, np.float32), np.empty(cells, np.float32)
-    xs, ys = np.empty(cells, np.float32), np.empty(cells, np.float32)
+    places = np.empty((3, TOGETHER * cells), np.float32)  # x, y, and the value there
     for which, spacing in enumerate(SPACINGS):
         for cell in range(cells):
             u, v = cell % GRID - (GRID - 1) / 2, cell // GRID - (GRID - 1) / 2
             across[cell] = spacing * (frame[0, 0] * u + frame[0, 1] * v)
             down[cell] = spacing * (frame[1, 0] * u + frame[1, 1] * v)
-        for point in range(len(points)):
-            x, y = points[point, 0], points[point, 1]
-            for cell in range(cells):
-                xs[cell], ys[cell] = x + across[cell], y + down[cell]
-            sample(samples[which], xs, ys, out[point, which])
+        for first in range(0, len(points), TOGETHER):
+            count = min(TOGETHER, len(points) - first)
+            for axis, steps in enumerate((across, down)):
+                for point in range(count):
+                    middle, line = points[first + point, axis], places[axis, point * cells :]
+                    for cell in range(cells):
+                        line[cell] = middle + steps[cell]
+            sample(samples[which], places[0], places[1], places[2, : count * cells])
+            for point in range(count):
+                values, patch = places[2, point * cells :], out[first + point, which]
+                for cell in range(cells):
+                    patch[cell] = values[cell]
     return out.reshape(len(points), PATCH_VALUES)
 
 

@@ -201,7 +201,8 @@ class Gallery:
             start = time.perf_counter()
             photo = Photo(source)
             found = mirror.matcher.match(photo, top, threshold, mirror.any_rotation)
-            named = tuple(Candidate(self._store.name(c.owner), c.score) for c in found.candidates)
+            names = self._store.names([candidate.owner for candidate in found.candidates])
+            named = tuple(map(Candidate, names, (each.score for each in found.candidates)))
             identity = None if found.owner is None else named[0].identity
             ms = 1000 * (time.perf_counter() - start)
             return finish(

@@ -4,7 +4,7 @@ import os
 import secrets
 import stat
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,10 +100,15 @@ class Store:
         return [number for (number,) in self.database.rows("SELECT number FROM identities")]
 
     def name(self, identity: int) -> str:
-        name = self.database.value("SELECT name FROM identities WHERE number = ?", identity)
-        if name is None:
+        return self.names([identity])[0]
+
+    def names(self, identities: Sequence[int]) -> list[str]:
+        slots = ",".join("?" * len(identities))
+        sql = f"SELECT number, name FROM identities WHERE number IN ({slots})"
+        found = dict(self.database.rows(sql, *identities))
+        if not all(identity in found for identity in identities):
             raise GoneError(f"{self.path} is damaged: a photo or its identity is missing")
-        return str(name)
+        return [str(found[identity]) for identity in identities]
 
     def identities_with(self, digest: bytes) -> set[int]:
         """The identities under which this very photo is enrolled."""

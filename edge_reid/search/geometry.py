@@ -61,6 +61,28 @@ def agreeing_points(
 
 
 @kernel
+def in_pixels(
+    pose: np.ndarray, pairs: np.ndarray, undo: np.ndarray, points: np.ndarray,
+    shape: tuple[int, int], offsets: np.ndarray, other_shape: tuple[int, int],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
+    """What `agreeing_points` found, as a map between the photos' pixels and the points in each.
+
+    `undo` is the 2×2 map by which the query's `points` were turned about its middle.
+    """
+    whole, ends = pose.copy(), np.empty((2, len(pairs), 2), np.float32)
+    for axis in range(2):
+        middle = other_shape[1 - axis] / 2
+        whole[axis, 2] += middle
+        for at in range(2):
+            whole[axis, at] = pose[axis, 0] * undo[0, at] + pose[axis, 1] * undo[1, at]
+            whole[axis, 2] -= whole[axis, at] * shape[1 - at] / 2
+        for at in range(len(pairs)):
+            ends[0, at, axis] = points[pairs[at, 0], axis]
+            ends[1, at, axis] = offsets[pairs[at, 1], axis] + middle
+    return whole, ends[0], ends[1]
+
+
+@kernel
 def _pair_up(
     query: np.ndarray, offsets: np.ndarray, codes: np.ndarray, points: np.ndarray, reach: np.float32
 ) -> tuple[np.ndarray, np.ndarray]:

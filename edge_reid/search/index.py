@@ -87,7 +87,9 @@ def _pack(codes: np.ndarray, offsets: np.ndarray, row: int) -> np.ndarray:
 def live_row(tail: np.uint64, alive: np.ndarray) -> int:
     """The row that an entry belongs to, or -1 if that photo is gone."""
     row = np.int64(tail >> np.uint64(64 - ROW_BITS))
-    return int(row) if row < len(alive) and alive[row] else -1
+    known = row < len(alive)
+    # With a branch, numba would count references to `alive` atomically, at each call.
+    return int((row + 1) * (known & alive[np.uint64(row * known)]) - 1)
 
 
 @kernel

@@ -130,9 +130,10 @@ class Matcher:
         owner = self._decide(candidates, threshold)
         if pad and len(candidates) < top:
             ranked += [(row, 0.0) for row in search.also_ran()]
-            if len(self._by_identity(ranked, top)) < top:
-                ranked += [(other.row, 0.0) for other in self._nearest(photo, alive, top)]
             candidates = self._by_identity(ranked, top)
+            if len(candidates) < top:
+                ranked += [(other.row, 0.0) for other in self._nearest(photo, alive, top)]
+                candidates = self._by_identity(ranked, top)
         return Decision(owner, candidates[:top], search.evidence, search.shortlist())
 
     def distances(self, photo: Photo) -> np.ndarray:
@@ -159,8 +160,9 @@ class Matcher:
     def _by_identity(self, ranked: list[tuple[int, float]], most: int) -> tuple[Scored, ...]:
         best: dict[int, Scored] = {}
         for row, score in ranked:
-            owner = int(self._owners[row])
-            if owner not in best and len(best) < most:
+            if len(best) == most:
+                break
+            if (owner := int(self._owners[row])) not in best:
                 best[owner] = Scored(owner, row, score)
         return tuple(best.values())
 

@@ -14,7 +14,7 @@ from edge_reid.features.points import patch_frame
 from edge_reid.model.codes import Codes
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.members import JUDGE
-from edge_reid.search.geometry import agreeing_points
+from edge_reid.search.geometry import agreeing_points, in_pixels
 from edge_reid.search.index import PointIndex
 from edge_reid.search.verify import compare
 from edge_reid.search.voting import Poll, poll
@@ -130,6 +130,7 @@ class SurfaceSearch:
         self.photo, self.encoder, self.index, self.enrolled = photo, encoder, index, enrolled
         self.owners, self.alive, self.threshold = owners, alive, threshold
         self.evidence: dict[int, Evidence] = {}
+        self.codes: dict[int, Codes] = {}  # looks often propose the same photos
         self.votes: dict[int, float] = {}
         self.found: set[int] = set()  # the identities that have passed
         self.leaders: list[tuple[int, float]] = []
@@ -215,7 +216,9 @@ class SurfaceSearch:
         frame = None if look.is_upright else look.frame
         outputs = self.encoder.local_outputs(self.photo, look.points, frame)
         offsets = self.photo.offsets[: look.points] @ look.undo.T
-        result = poll(self.index, outputs, offsets, look.reach, look.probes, self.alive, self.owners)
+        result = poll(
+            self.index, outputs, offsets, look.reach, look.probes, self.alive, self.owners
+        )
         self.leaders = result.leaders
         for row, votes in result.leaders:
             if votes < STRONG_VOTES:
@@ -238,7 +241,8 @@ class SurfaceSearch:
                 self._check(view, row, look.reach)
 
     def _check(self, view: _View, row: int, reach: float) -> None:
-        codes = self.enrolled.codes(row)
+        if (codes := self.codes.get(row)) is None:
+            codes = self.codes[row] = self.enrolled.codes(row)
         strength, pose, pairs = agreeing_points(
             view.poll.packed,
             view.offsets,
@@ -252,14 +256,11 @@ class SurfaceSearch:
         known = self.evidence.get(row)
         # A photo that failed is tried again only on a much better pose.
         if known is None or strength > known.strength * (1 if known.score is None else 1.4):
-            middle, other = (
-                np.divide(self.photo.log.shape[::-1], 2),
-                np.divide(codes.shape[::-1], 2),
-            )
-            pose[:2, :2] = pose[:2, :2] @ view.look.undo
-            pose[:2, 2] += other - pose[:2, :2] @ middle
-            here, there = self.photo.points[pairs[:, 0]], codes.offsets[pairs[:, 1]] + other
-            self.evidence[row] = Evidence(row, strength, pose, here, there)
+            placed = in_pixels(
+                pose, pairs, view.look.undo, self.photo.points, self.photo.log.shape, codes.offsets,
+                codes.shape,
+            )  # fmt: skip
+            self.evidence[row] = Evidence(row, strength, *placed)
 
     def _verify(self, least: float, most: int, share_of_best: float = 0.0) -> None:
         ranked = sorted(self.evidence.values(), key=lambda item: -item.strength)

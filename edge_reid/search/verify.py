@@ -65,13 +65,20 @@ def compare(
     """
     drawn, _, bend = align(photo.canvas, *_at_query_scale(enrolled, pose, photo.log.shape))
     odds = _ask(judge, photo.canvas, drawn)
-    backdrop = _is_still(pose, *photo.log.shape) or not _is_one_plane(photo.canvas, drawn, bend)
-    score = summarise(odds, photo.canvas, backdrop)
+
+    def scored() -> float:
+        plain = summarise(odds, photo.canvas, True)
+        if (labelled := summarise(odds, photo.canvas, False)) == plain:
+            return plain
+        backdrop = _is_still(pose, *photo.log.shape) or not _is_one_plane(photo.canvas, drawn, bend)
+        return plain if backdrop else labelled
+
+    score = scored()
     if score >= WORTH_A_CONTROL:
         shift, correlation = _best_repeat(photo.canvas)
         if correlation > FAINT_REPEAT + REPEAT_PER_SCORE * score:
             odds -= _self_agreement(photo.canvas, shift, judge)
-            score = summarise(odds, photo.canvas, backdrop)
+            score = scored()
     return score, odds
 
 

@@ -43,7 +43,7 @@ FLIPS = np.array(
         range(1 << DOUBTFUL), key=lambda f: sum((f >> n & 1) * (n + 1.1) for n in range(DOUBTFUL))
     )
 )
-STAGES = 6  # times as many lists are read before each tightening of the limit
+STAGES = 3  # times as many lists are read before each tightening of the limit
 ANCHORS = 12  # votes of one photo that the others are measured against
 
 
@@ -191,17 +191,20 @@ def _keep_nearest(
     gaps: np.ndarray, query: int,
 ) -> None:  # fmt: skip
     """A counting sort into one row of `tails` and `gaps`; `near` holds distance << 32 | entry."""
-    kept, slot = gaps.shape[1], 0
+    kept, slot, count = gaps.shape[1], 0, 0
+    beyond = min(_kth_distance(at_distance, kept) + 1, NEAR_BITS) << 32
+    for which in range(taken):
+        near[np.uint64(count)] = near[which]
+        count += near[which] < beyond
     gaps[query] = NEAR_BITS
     for gap in range(NEAR_BITS):
         at_distance[gap], slot = slot, slot + at_distance[gap]
-    at_distance[NEAR_BITS] = kept
-    for which in range(taken):
+    for which in range(count):
         gap = near[which] >> 32
-        slot = at_distance[gap]
+        slot = at_distance[np.uint64(gap)]
         if slot < kept:
             tails[query, slot], gaps[query, slot] = entries[near[which] & 0xFFFFFFFF, 1], gap
-            at_distance[gap] = slot + 1
+            at_distance[np.uint64(gap)] = slot + 1
 
 
 @kernel
@@ -239,7 +242,7 @@ def _neighbours(
             for probe in range(first, last):
                 # The next code's lists come from memory while this one's are read.
                 ahead = keys[min(query + 1, len(keys) - 1), probe]
-                for line in range(0, 2 * BLOCK, 4):
+                for line in range(0, min(signed(lists[ahead, SIZE]), longest), 4):
                     prefetch(entries, 2 * (np.int64(lists[ahead, START]) + line))
                 key = keys[query, probe]
                 start, size = signed(lists[key, START]), signed(lists[key, SIZE])
@@ -249,19 +252,22 @@ def _neighbours(
                         entries, block, head, tail, head_mask, tail_mask, limit, x, y, cells
                     )
                     lanes &= (1 << min(end - block, BLOCK)) - 1
-                    hits[found] = block << BLOCK | lanes
+                    hits[np.uint64(found)] = block << BLOCK | lanes
                     found += lanes != 0  # no branch, which would be mispredicted
-            which = 0
-            while which < found:
-                lanes = hits[which]
-                at = (lanes >> BLOCK) + trailing_zeros(lanes)
-                hits[which] = lanes = lanes & lanes - 1
-                which += lanes & (1 << BLOCK) - 1 == 0
-                gap = popcount((entries[at, 0] ^ head) & head_mask)
-                gap += popcount((entries[at, 1] ^ tail) & tail_mask)
-                gap = gap if live_row(entries[at, 1], alive) >= 0 else NEAR_BITS
-                near[taken], taken = gap << 32 | at, taken + 1
-                at_distance[gap] += 1
+            while found:  # one lane of each block a round, so that no step waits for the last
+                left = 0
+                for which in range(found):
+                    lanes = hits[np.uint64(which)]
+                    at = np.uint64((lanes >> BLOCK) + trailing_zeros(lanes))
+                    lanes &= lanes - 1
+                    hits[np.uint64(left)] = lanes
+                    left += lanes & (1 << BLOCK) - 1 != 0
+                    gap = popcount((entries[at, 0] ^ head) & head_mask)
+                    gap += popcount((entries[at, 1] ^ tail) & tail_mask)
+                    gap = gap if live_row(entries[at, 1], alive) >= 0 else NEAR_BITS
+                    near[np.uint64(taken)], taken = gap << 32 | signed(at), taken + 1
+                    at_distance[np.uint64(gap)] += 1
+                found = left
             first, limit = last, _kth_distance(at_distance, kept)
         _keep_nearest(near, taken, at_distance, entries, tails, gaps, query)
     return tails, gaps
