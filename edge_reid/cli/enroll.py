@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from edge_reid.cli.options import GalleryPath, Json, ModelName, Threads
+from edge_reid.cli.options import GalleryPath, Json, ModelName, Pattern, Threads
 from edge_reid.cli.output import Failures, emit, say
 
 
@@ -20,6 +20,7 @@ def enroll(
     id_from: Annotated[
         str | None, typer.Option(metavar="file|folder", help="Name each photo after this.")
     ] = None,
+    pattern: Pattern = None,
     force: Annotated[
         bool, typer.Option("--force", help="Enrol photos that contradict the gallery.")
     ] = False,
@@ -34,7 +35,8 @@ def enroll(
     from edge_reid.data.photos import apart_where_names_recur, named_photos
 
     failures, added = Failures(as_json), 0
-    samples = named_photos(photos, name, id_from, failures.add if len(photos) > 1 else None)
+    failed = failures.add if len(photos) > 1 else None
+    samples = named_photos(photos, name, id_from, failed, pattern)
     if not samples:
         failures.finish()
     with Gallery(path, model) as gallery:

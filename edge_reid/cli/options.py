@@ -15,6 +15,13 @@ ModelName = Annotated[
     typer.Option("--model", help="A .reid file, or a built-in model: builtin, builtin-tflite."),
 ]
 Members = Annotated[str | None, typer.Option(help="Members, such as brightness,variance.")]
+Pattern = Annotated[
+    str | None,
+    typer.Option(
+        metavar="REGEX",
+        help="Reads file names, by groups named identity and camera.",
+    ),
+]
 Threads = Annotated[int | None, typer.Option(min=1, max=256, help="By default, every core.")]
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge_reid.cli.options import DatasetPath, Members, member_names
+from edge_reid.cli.options import DatasetPath, Members, Pattern, member_names
 from edge_reid.cli.output import Failures, say, table, training_extra
 
 if TYPE_CHECKING:
@@ -19,12 +19,13 @@ def train(
     members: Members = None,
     fusion: Annotated[str, typer.Option(help="How the members' codes are joined.")] = "concat",
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="Of the split and the training.")] = 0,
+    pattern: Pattern = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a finished run.")] = False,
 ) -> None:
     """Train a model on your own photos."""
     from edge_reid.data.layouts import read_dataset
 
-    dataset = read_dataset(path)
+    dataset = read_dataset(path, pattern)
     with training_extra("Training"):
         from edge_reid.evaluate.calibration import scarcity_note
         from edge_reid.train import training

@@ -1,12 +1,13 @@
-"""Data sets on disk: a folder per identity, optionally under split folders, or a CSV."""
+"""Data sets on disk: a folder per identity, telling file names, or a CSV; optionally in splits."""
 
 import os
 from pathlib import Path
 
+from edge_reid.data.filenames import by_known_layout, by_pattern
 from edge_reid.data.folders import find_photos, is_clutter, is_folder
 from edge_reid.data.samples import SPLITS, Dataset, Sample
 from edge_reid.data.table import read_table
-from edge_reid.errors import DatasetError
+from edge_reid.errors import DatasetError, UsageError
 from edge_reid.names import clean_name, name_fault
 
 __all__ = ["AmbiguousFolderError", "Dataset", "Sample", "read_dataset", "read_identity_folders"]
@@ -19,36 +20,53 @@ class AmbiguousFolderError(DatasetError):
     """A folder's shape does not say which photos show the same object."""
 
 
-def read_dataset(path: str | Path) -> Dataset:
-    """List a data set's photos, without opening any."""
+def read_dataset(path: str | Path, pattern: str | None = None) -> Dataset:
+    """List a data set's photos, without opening any. `pattern` reads names, in place of folders."""
     path = Path(path)
     if not is_folder(path):
         rows = read_table(path)
+        if pattern is not None:
+            raise UsageError(f"{path} names its photos itself: leave out --pattern")
         return Dataset(
             *(tuple(sample for sample, split in rows if split == name) for name in (*SPLITS, None))
         )
-    splits = _split_folders(path)
-    if not splits:
-        return Dataset(unsplit=read_identity_folders(path))
-    return Dataset(**{name: read_identity_folders(folder) for name, folder in splits.items()})
+    folders = _split_folders(path) or {"unsplit": path}
+    parts = {name: read_identity_folders(folder, pattern) for name, folder in folders.items()}
+    # Matches within a camera are ignored in scoring, which would leave a lone camera none.
+    if len({sample.camera for part in parts.values() for sample in part}) == 1:
+        parts = {name: tuple(Sample(s.path, s.identity) for s in parts[name]) for name in parts}
+    return Dataset(**parts)
 
 
-def read_identity_folders(root: Path) -> tuple[Sample, ...]:
-    """One identity per sub-folder of `root`, with its photos at any depth."""
+def read_identity_folders(root: Path, pattern: str | None = None) -> tuple[Sample, ...]:
+    """One identity per sub-folder of `root`, at any depth, unless the file names say more."""
     photos = find_photos([root])
     if photos == [root]:
         raise DatasetError(f"cannot read the folder {root}")
     if not photos:
         raise DatasetError(f"no photos in {root}")
+    if pattern is not None:
+        return by_pattern(root, photos, pattern)
     below = [photo.parts[len(root.parts) :] for photo in photos]
+    named = by_known_layout(photos)
+    if named is not None and not _is_sorted(named, below):
+        return named
     _refuse_ambiguous(root, below)
     samples = tuple(
-        Sample(photo, clean_name(parts[0])) for photo, parts in zip(photos, below, strict=True)
+        Sample(photo, clean_name(parts[0]), named[at].camera if named else None)
+        for at, (photo, parts) in enumerate(zip(photos, below, strict=True))
     )
     for identity in {sample.identity for sample in samples}:
         if fault := name_fault(identity):
             raise DatasetError(f"the name of the folder {identity!r} in {root} {fault}")
     return samples
+
+
+def _is_sorted(named: tuple[Sample, ...], below: list[tuple[str, ...]]) -> bool:
+    """Whether each object has a folder to itself, whose name the user may have chosen."""
+    pairs = {(parts[0], sample.identity) for sample, parts in zip(named, below, strict=True)}
+    folders, identities = map(set, zip(*pairs, strict=True))
+    return {len(parts) for parts in below} == {2} and len(pairs) == len(folders) == len(identities)
 
 
 def _refuse_ambiguous(root: Path, below: list[tuple[str, ...]]) -> None:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from edge_reid.data.filenames import by_pattern
 from edge_reid.data.folders import find_photos, is_folder
 from edge_reid.data.layouts import AmbiguousFolderError, read_identity_folders
 from edge_reid.data.samples import Sample
@@ -24,6 +25,7 @@ def named_photos(
     name: str | None = None,
     id_from: str | None = None,
     failed: Callable[[Path, Exception], None] | None = None,
+    pattern: str | None = None,
 ) -> list[Sample]:
     """The photos to enrol. It never guesses an identity: that would merge or split objects.
 
@@ -31,12 +33,14 @@ def named_photos(
     """
     if name is not None and id_from is not None:
         raise UsageError("give either --id or --id-from, not both")
+    if pattern is not None and (name, id_from) != (None, None):
+        raise UsageError("--pattern names the photos itself: leave out --id and --id-from")
     if id_from not in (None, *ID_SOURCES):
         raise UsageError(f"unknown --id-from '{id_from}': choose from {', '.join(ID_SOURCES)}")
     samples: list[Sample] = []
     for path in map(Path, paths):
         try:
-            samples += _named(path, name, id_from)
+            samples += _named(path, name, id_from, pattern)
         except DatasetError as error:
             if failed is None:
                 raise
@@ -60,13 +64,16 @@ def apart_where_names_recur(samples: Iterable[Sample]) -> list[list[Sample]]:
     return runs
 
 
-def _named(path: Path, name: str | None, id_from: str | None) -> list[Sample]:
-    if name is None and id_from is None:
+def _named(path: Path, name: str | None, id_from: str | None, pattern: str | None) -> list[Sample]:
+    if name is None and id_from is None and pattern is None:
         return _named_by_layout(path)
     if _is_table(path):
-        raise UsageError(f"{path} names its photos itself: leave out --id and --id-from")
+        options = "--id and --id-from" if pattern is None else "--pattern"
+        raise UsageError(f"{path} names its photos itself: leave out {options}")
     if not (photos := find_photos([path])):
         raise DatasetError(f"no photos in {path}")
+    if pattern is not None:
+        return list(by_pattern(path if is_folder(path) else path.parent, photos, pattern))
     return [Sample(photo, _identity(photo, name, id_from)) for photo in photos]
 
 

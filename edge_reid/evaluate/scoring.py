@@ -1,10 +1,11 @@
 """Run a trial, and sum it up."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from edge_reid import images
 from edge_reid.data.samples import Sample
 from edge_reid.errors import DatasetError, PhotoError
 from edge_reid.evaluate.metrics import Ranking, rank, rank_k
@@ -15,9 +16,9 @@ from edge_reid.model.encoder import Encoder
 from edge_reid.model.threshold import Threshold
 from edge_reid.parallel import in_order
 from edge_reid.progress import progress
+from edge_reid.search.matcher import Decision
 
-# The photo with which the query at this position of a trial asks.
-Camera = Callable[[int, Sample], Photo]
+LABELS = {"rank1": "Rank-1", "rank5": "Rank-5", "rank10": "Rank-10", "map": "mAP", "minp": "mINP"}
 
 
 @dataclass(frozen=True)
@@ -36,42 +37,71 @@ class Scores:
     strangers: int
     gallery: int  # photos
     refused: int  # of those, by the checks of `enroll`
+    copies: int  # queries whose very pixels are in the gallery, in another file
+
+    def labelled(self) -> list[tuple[str, str, float]]:
+        """The key, label and value of each figure that was measured."""
+        figures = ((key, value) for key, value in asdict(self).items() if value is not None)
+        return [(key, LABELS.get(key, key.replace("_", " ")), value) for key, value in figures]
 
 
 @dataclass(frozen=True)
-class _Outcome:
-    ranking: Ranking | None  # None for a stranger
+class Outcome:
+    """What became of one query."""
+
+    query: Sample
     named: bool
-    right: bool
+    best: Sample | None  # the first candidate's photo
+    score: float  # the first candidate's
+    ranking: Ranking | None = None  # None for a stranger, as is `own`
+    own: Sample | None = None  # the first ranked photo of its object
+    refused: bool = False  # whether enrolment refused every photo of its object
+    copied: bool = False
+
+    @property
+    def leads(self) -> bool:
+        return self.best is not None and self.best.identity == self.query.identity
+
+    @property
+    def misnamed(self) -> bool:
+        return self.named and not self.leads
 
 
-def score(
-    encoder: Encoder,
-    threshold: Threshold,
-    trial: Trial,
-    unreadable: Unreadable = stop,
-    camera: Camera = lambda _, sample: Photo(sample.path),
-) -> Scores:
+@dataclass(frozen=True)
+class Examination:
+    scores: Scores
+    outcomes: Sequence[Outcome]
+    threshold: float  # for a gallery of this size
+
+
+def examine(
+    encoder: Encoder, threshold: Threshold, trial: Trial, unreadable: Unreadable = stop
+) -> Examination:
     with ScratchGallery(encoder, threshold) as gallery:
         gallery.fill(trial.gallery, screen=True, unreadable=unreadable)
         examiner = _Examiner(gallery, trial.withheld)
 
-        def asked(query: tuple[int, Sample]) -> list[_Outcome] | PhotoError:
+        def asked(query: Sample) -> list[Outcome] | PhotoError:
             try:
-                return examiner.ask(query[1], camera(*query))
+                return examiner.ask(query, Photo(query.path))
             except PhotoError as error:
                 return error
 
-        outcomes: list[_Outcome] = []
-        results = progress(
-            in_order(asked, enumerate(trial.queries)), "matching", len(trial.queries)
-        )
+        outcomes: list[Outcome] = []
+        results = progress(in_order(asked, trial.queries), "matching", len(trial.queries))
         for sample, result in zip(trial.queries, results, strict=True):
             if isinstance(result, PhotoError):
                 unreadable(sample, result)
             else:
                 outcomes += result
-        return _summary(outcomes, gallery.accepted)
+    scores = _summary(outcomes, gallery.accepted)
+    return Examination(scores, outcomes, threshold.at(scores.gallery - scores.refused))
+
+
+def score(
+    encoder: Encoder, threshold: Threshold, trial: Trial, unreadable: Unreadable = stop
+) -> Scores:
+    return examine(encoder, threshold, trial, unreadable).scores
 
 
 class _Examiner:
@@ -82,23 +112,40 @@ class _Examiner:
         self.originals = np.array(gallery.originals, int)
         self.kept = np.array([sample.identity not in withheld for sample in gallery.samples], bool)
 
-    def ask(self, sample: Sample, photo: Photo) -> list[_Outcome]:
+    def ask(self, sample: Sample, photo: Photo) -> list[Outcome]:
         matcher, accepted = self.matcher, self.gallery.accepted
         owner = self.gallery.owner_of.get(sample.identity, -1)
         own = matcher.owners == owner
         ignored = _equal(self.paths, sample.path)
         if sample.camera is not None:
             ignored |= own & _equal(self.cameras, sample.camera)
-        outcomes = []
+        outcomes, true = [], own & ~ignored
         # A query whose own photos are all ignored is neither known nor a stranger.
-        if (own & ~ignored).any() or not own.any():
+        if true.any() or not own.any():
             found = matcher.match(photo, among=accepted & ~ignored, pad=False)
-            ranking = rank(self._distances(photo, found.shortlist), own & ~ignored, ~own & ~ignored)
-            outcomes.append(_Outcome(ranking, found.owner is not None, found.owner == owner))
+            outcome = self._outcome(sample, found)
+            if true.any():
+                distances = self._distances(photo, found.shortlist)
+                nearest = np.flatnonzero(true)[distances[true].argmin()]
+                original = self.gallery.first_row.get(images.digest(photo.pixels), -1)
+                outcome = replace(
+                    outcome,
+                    ranking=rank(distances, true, ~own & ~ignored),
+                    own=self.gallery.samples[nearest],
+                    refused=not accepted[true].any(),
+                    copied=bool((~ignored & (self.originals == original)).any()),
+                )
+            outcomes.append(outcome)
         if sample.identity in self.withheld:
             found = matcher.match(photo, among=accepted & self.kept, pad=False)
-            outcomes.append(_Outcome(None, found.owner is not None, right=False))
+            outcomes.append(self._outcome(sample, found))
         return outcomes
+
+    def _outcome(self, query: Sample, found: Decision) -> Outcome:
+        for best in found.candidates:
+            photo = self.gallery.samples[best.row]
+            return Outcome(query, found.owner is not None, photo, best.score)
+        return Outcome(query, False, None, 0.0)
 
     def _distances(self, photo: Photo, shortlist: Sequence[int]) -> np.ndarray:
         """By row: the shortlist in its order, then the rest by the global members."""
@@ -117,7 +164,7 @@ def _equal(numbered: tuple[dict[object, int], np.ndarray], value: object) -> np.
     return numbered[1] == numbered[0].get(value, -1)
 
 
-def _summary(outcomes: Sequence[_Outcome], accepted: np.ndarray) -> Scores:
+def _summary(outcomes: Sequence[Outcome], accepted: np.ndarray) -> Scores:
     rankings = [outcome.ranking for outcome in outcomes if outcome.ranking is not None]
     if not rankings:
         raise DatasetError(
@@ -131,11 +178,12 @@ def _summary(outcomes: Sequence[_Outcome], accepted: np.ndarray) -> Scores:
         rank10=rank_k(rankings, 10),
         map=float(np.mean([ranking.average_precision for ranking in rankings])),
         minp=float(np.mean([ranking.inverse_penalty for ranking in rankings])),
-        identified=sum(outcome.right for outcome in outcomes) / len(rankings),
-        false_match=sum(o.named and not o.right for o in outcomes) / len(outcomes),
+        identified=sum(o.named and o.leads for o in outcomes) / len(rankings),
+        false_match=sum(outcome.misnamed for outcome in outcomes) / len(outcomes),
         stranger_false_match=float(np.mean(strangers)) if strangers else None,
         queries=len(rankings),
         strangers=len(strangers),
         gallery=len(accepted),
         refused=int((~accepted).sum()),
+        copies=sum(outcome.copied for outcome in outcomes),
     )

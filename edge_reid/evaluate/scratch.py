@@ -32,6 +32,7 @@ class ScratchGallery:
         self.matcher = Matcher(encoder, threshold, self)
         self.samples: list[Sample] = []  # by row
         self.originals: list[int] = []  # by row: the first row with the very same pixels
+        self.first_row: dict[bytes, int] = {}  # by the digest of the pixels
         self.owner_of: dict[str, int] = {}
         self.accepted = np.zeros(0, np.bool_)  # by row: whether `enroll` would have taken it
         self._file, self._turn = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
@@ -61,7 +62,7 @@ class ScratchGallery:
             codes = encoder.encode(photo)
             return photo, codes, not screen or is_findable(photo, codes, encoder, matcher.threshold)
 
-        accepted, first_row = np.zeros(len(samples), np.bool_), dict[bytes, int]()
+        accepted = np.zeros(len(samples), np.bool_)
         results = progress(in_order(encoded, samples), "enrolling", len(samples))
         for sample, result in zip(samples, results, strict=True):
             if isinstance(result, PhotoError):
@@ -69,7 +70,7 @@ class ScratchGallery:
                 continue
             photo, codes, fit = result
             owner, row = self.owner_of.setdefault(sample.identity, len(self.owner_of)), matcher.rows
-            original = first_row.setdefault(images.digest(photo.pixels), row)
+            original = self.first_row.setdefault(images.digest(photo.pixels), row)
             self.originals.append(original)
             if screen and fit and original != row:  # a copy is taken only under the same name
                 fit = (

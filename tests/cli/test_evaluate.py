@@ -1,4 +1,5 @@
 import shutil
+from html.parser import HTMLParser
 
 import cv2
 import numpy as np
@@ -93,3 +94,62 @@ def test_evaluate_agrees_with_enroll_and_match(cli, place, global_model, local):
     assert scores["refused"] == sum("error" in record for record in enrolled) == 2
     assert (scores["identified"], scores["false_match"]) == (right / 7, wrong / 10)
     assert wrong == 1
+
+
+def test_a_query_that_is_a_copy_of_a_gallery_photo_is_reported(cli, place, pairs):
+    assert cli("evaluate", "set", "--json").records[0]["copies"] == 0
+    place("set/1/again.jpg", 1, 0)
+    result = cli("evaluate", "set", "--shots", "1", "--json")
+    assert result.records[0]["copies"] == 1
+    assert "inflates accuracy" in result.stderr
+    assert "set/1/again.jpg" in result.stderr
+
+
+def test_a_pattern_names_the_photos_of_a_flat_folder(cli, place):
+    for block in range(3):
+        for view in (0, 1):
+            place(f"flat/plate{block}-{view}.jpg", block, view)
+    pattern = ("--pattern", r"plate(?P<identity>\d)")
+    (scores,) = cli("evaluate", "flat", *pattern, "--json").records
+    assert (scores["identified"], scores["queries"]) == (1, 6)
+    enrolled = cli("enroll", "new.db", "flat", *pattern, "--json").records
+    assert [record["identity"] for record in enrolled] == list("001122")
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+
+def test_the_report_shows_each_mistake_and_keeps_names_as_text(cli, place, tmp_path):
+    hostile = '"><script>&amp;'
+    for block in range(3):
+        place(f"set/gallery/{block}/0.jpg", block, 0)
+    place("set/query/0/1.jpg", 0, 1)
+    place("set/query/1/other.jpg", 8, 1)  # stays unknown
+    place(f"set/query/{hostile}/1.jpg", 2, 1)  # a stranger, who gets the name 2
+    result = cli("evaluate", "set", "--json", "--report", "out/report.html")
+    assert (result.status, result.records[0]["identified"]) == (0, 0.5)
+
+    page = Page(tmp_path / "out/report.html")
+    assert {"Wrong names: 1", "Enrolled, but answered unknown: 1", "50.00%"} <= set(page.texts)
+    assert {f"Stranger: {hostile}", "Query: 1", "threshold 0.30"} <= set(page.texts)
+    names = [name for name, _ in page.tags]
+    assert (names.count("svg"), names.count("script")) == (2, 0)
+    sources = [each["src"] for _, each in page.tags if "src" in each]
+    assert len(sources) >= 4
+    assert all(source.startswith("data:image/jpeg") for source in sources)
+
+
+def test_a_report_never_replaces_a_file_of_another_kind(cli, pairs):
+    before = pairs[0].read_bytes()
+    assert cli("evaluate", "set", "--report", pairs[0]).status == 2
+    assert pairs[0].read_bytes() == before

@@ -1,0 +1,80 @@
+"""A self-contained HTML page, built as a tree so that users' text stays text."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import numpy as np
+import simplejpeg
+
+from edge_reid import images
+from edge_reid.files import staged
+
+THUMBNAIL_SIDE, THUMBNAIL_QUALITY = 320, 85  # enough to see the texture that was compared
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c2024; background: #fff;
+  max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h2 { margin-top: 2.2rem }
+table { border-collapse: collapse }
+td, th { padding: .2rem .9rem .2rem 0; text-align: left; border-bottom: 1px solid #e3e6ea }
+td:nth-child(2) { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
+svg { width: 100%; max-width: 44rem; font-size: 13px }
+.row { display: grid; grid-template-columns: repeat(3, 1fr); gap: .8rem; margin-bottom: 1.4rem }
+figure { margin: 0 }
+img { display: block; max-width: 100%; box-sizing: border-box; border: 4px solid #c9ced4 }
+.right img { border-color: #1a7f4b }
+.wrong img { border-color: #c4342b }
+small { display: block; color: #5b636b }
+"""
+
+
+def tag(name: str, /, *parts: Element | str, **attributes: object) -> Element:
+    """An attribute's underscores become hyphens, and a trailing one is dropped."""
+    element = Element(
+        name, {k.rstrip("_").replace("_", "-"): str(v) for k, v in attributes.items()}
+    )
+    for part in parts:
+        if isinstance(part, Element):
+            element.append(part)
+        elif len(element):
+            element[-1].tail = (element[-1].tail or "") + part
+        else:
+            element.text = (element.text or "") + part
+    return element
+
+
+def table(rows: Iterable[Sequence[str]]) -> Element:
+    """Each row begins with its heading."""
+    return tag(
+        "table",
+        *(
+            tag("tr", tag("th", first), *(tag("td", cell) for cell in rest))
+            for first, *rest in rows
+        ),
+    )
+
+
+def picture(pixels: np.ndarray, description: str) -> Element:
+    height, width = pixels.shape[:2]
+    scale = THUMBNAIL_SIDE / max(height, width)
+    small = images.resize(pixels, max(round(width * scale), 1), max(round(height * scale), 1))
+    jpeg = base64.b64encode(simplejpeg.encode_jpeg(small, THUMBNAIL_QUALITY, "BGR")).decode()
+    return tag("img", src=f"data:image/jpeg;base64,{jpeg}", alt=description)
+
+
+def write_page(path: Path, title: str, *body: Element) -> None:
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width"),
+        tag("meta", http_equiv="Content-Security-Policy", content=POLICY),
+        tag("title", title),
+        tag("style", STYLE),
+    )
+    page = tag("html", head, tag("body", tag("h1", title), *body), lang="en")
+    text = f"<!doctype html>\n{ElementTree.tostring(page, 'unicode', method='html')}\n"
+    with staged(path) as draft:
+        draft.write_text(text, "utf-8", errors="backslashreplace")  # a file name may not be UTF-8
