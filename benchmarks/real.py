@@ -12,6 +12,8 @@ from edge_reid import Gallery
 from edge_reid.data.photos import find_photos
 from edge_reid.evaluate.metrics import rank_embeddings, rank_k
 
+FRAME_NAME = len("0002_c1s1_000451")  # Market-1501: person, camera, sequence and frame
+
 
 def run(sources: Sources) -> Iterator[Target]:
     for name, suite in (
@@ -30,8 +32,11 @@ def table(sources: Sources, root: Path) -> Iterator[Target]:
     folds = []
     for path in sorted((root / "image").glob("*_30_all.npz")):
         with np.load(path) as fold:
-            ids = (fold[key].astype(np.int64) for key in ("gid", "tid"))
-            rankings = rank_embeddings(fold["gemb"], next(ids), fold["temb"], next(ids))
+            queries, gallery = (
+                (fold[f"{side}emb"].squeeze(), fold[f"{side}id"].astype(np.int64).ravel())
+                for side in "gt"  # the authors' "g" holds the queries
+            )
+        rankings = rank_embeddings(*queries, *gallery)
         folds.append((rank_k(rankings, 1), rank_k(rankings, 10)))
     for k, ours, printed in zip((1, 10), np.mean(folds, axis=0), (0.486, 0.799), strict=True):
         name = f"the authors' embeddings, Rank-{k}, distance from their Table 1"
@@ -77,12 +82,18 @@ def people(sources: Sources, root: Path) -> Iterator[Target]:
     with Gallery(path) as gallery:
         accepted = sum(result.added for result in gallery.enroll_many(offered, force=True))
         matches = answers(gallery, (photo for _, photo in queries))
+    # The gallery holds other crops of the very video frames that many queries come from.
+    frames = {photo.name[:FRAME_NAME] for _, photo in offered}
     named = [
-        m.identity == name for m, (name, _) in zip(matches, queries, strict=True) if m.identity
+        (match.identity == name, photo.name[:FRAME_NAME] in frames)
+        for match, (name, photo) in zip(matches, queries, strict=True)
+        if match.identity
     ]
-    wrong = named.count(False)
+    right = [same_frame for is_right, same_frame in named if is_right]
+    wrong = len(named) - len(right)
     detail = (
-        f"of {len(queries):,} queries, {wrong} misnamed and {sum(named)} named rightly; "
+        f"of {len(queries):,} queries, {wrong} misnamed and {len(right):,} named rightly, "
+        f"{sum(right):,} of these with their video frame enrolled; "
         f"{accepted:,} of {len(offered):,} photos were accepted"
     )
     yield Target("Market-1501, false match", wrong / len(queries), FALSE_MATCH, True, detail)

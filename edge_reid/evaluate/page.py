@@ -33,9 +33,8 @@ small { display: block; color: #5b636b }
 
 def tag(name: str, /, *parts: Element | str, **attributes: object) -> Element:
     """An attribute's underscores become hyphens, and a trailing one is dropped."""
-    element = Element(
-        name, {k.rstrip("_").replace("_", "-"): str(v) for k, v in attributes.items()}
-    )
+    keys = (key.rstrip("_").replace("_", "-") for key in attributes)
+    element = Element(name, dict(zip(keys, map(str, attributes.values()), strict=True)))
     for part in parts:
         if isinstance(part, Element):
             element.append(part)
@@ -48,13 +47,8 @@ def tag(name: str, /, *parts: Element | str, **attributes: object) -> Element:
 
 def table(rows: Iterable[Sequence[str]]) -> Element:
     """Each row begins with its heading."""
-    return tag(
-        "table",
-        *(
-            tag("tr", tag("th", first), *(tag("td", cell) for cell in rest))
-            for first, *rest in rows
-        ),
-    )
+    lines = (tag("tr", tag("th", row[0]), *(tag("td", cell) for cell in row[1:])) for row in rows)
+    return tag("table", *lines)
 
 
 def picture(pixels: np.ndarray, description: str) -> Element:

@@ -21,8 +21,8 @@ SETTLED, NEARLY_ALL = 0.7, 0.85
 # plus the smoothed remainder, which follows lenses, uneven faces and skin.
 TERMS = 6
 STIFFNESS = (0.001, 0.002, 0.002, 0.006, 0.006, 0.006)  # pulls each term towards 0
-SUPPLE = gaussian(0.9)  # in tiles
-DOUBT = 0.02  # the weight of tiles at which half of their remainder is believed
+SUPPLE = gaussian(0.8)  # in tiles
+DOUBT = 0.007  # the weight of tiles at which half of their remainder is believed
 
 
 @kernel
@@ -47,6 +47,22 @@ def align(
         if turn > 1 and share < before + 0.01:
             break
     return drawn, share, bend
+
+
+@kernel
+def unevenness(bend: np.ndarray, weights: np.ndarray) -> float:
+    """Pixels (RMS) by which `bend` departs from any change of viewpoint, in the weighted tiles."""
+    shifts, total = np.empty((ROWS, COLUMNS), np.float32), 0.0
+    for axis in range(2):
+        for row in range(ROWS):
+            for column in range(COLUMNS):
+                shifts[row, column] = _around(bend[axis], row, column)
+        factors = _solve(weights, shifts)
+        for row in range(ROWS):
+            for column in range(COLUMNS):
+                misfit = shifts[row, column] - _quadratic(factors, row + 0.5, column + 0.5)
+                total += weights[row, column] * misfit**2
+    return float(np.sqrt(total / (weights.sum() + 1e-6)))
 
 
 @kernel
@@ -159,7 +175,7 @@ def _refit(tiles: np.ndarray, bend: np.ndarray) -> float:
         for row in range(ROWS):
             for column in range(COLUMNS):
                 wanted[row, column] = _around(bend[axis], row, column) + misfit[row, column]
-        for tolerance in (5.0, 3.0, 3.0):
+        for tolerance in (7.0, 6.0):
             for row in range(ROWS):
                 for column in range(COLUMNS):
                     outlier = 1 + (misfit[row, column] / tolerance) ** 2

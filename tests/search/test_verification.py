@@ -8,7 +8,7 @@ from edge_reid.features.surface import detail_map
 from edge_reid.model.codes import pack_signs
 from edge_reid.search.align import align
 from edge_reid.search.geometry import agreeing_points
-from edge_reid.search.verify import COLUMNS, ROWS, summarise
+from edge_reid.search.verdict import COLUMNS, ROWS, verdict
 from edge_reid.search.voting import confident_bits
 
 THRESHOLD = 0.3
@@ -50,12 +50,12 @@ def test_alignment_recovers_from_a_rough_pose_and_not_for_another_surface(photo)
     assert align(query.canvas, detail_map(other.log), rough)[1] < 0.3
 
 
-def score(middle, rest, share=0.25, loud=False, backdrop=False):
+def score(middle, rest, share=0.25, loud=False, backdrop=False, bend=pairs.NO_BEND):
     odds = np.full((ROWS, COLUMNS), rest, np.float32)
     top, left = (round(side * (1 - share**0.5) / 2) for side in (ROWS, COLUMNS))
     odds[top:-top, left:-left] = middle
     canvas = np.full((pairs.HEIGHT, pairs.WIDTH), 2.5 if loud else 0.8, "f4")
-    return summarise(odds, canvas, backdrop)
+    return verdict(odds, canvas, canvas, bend, still=backdrop)
 
 
 def test_agreement_everywhere_passes_and_faint_agreement_does_not():
@@ -72,6 +72,17 @@ def test_a_shared_picture_does_not_name_a_different_object():
     assert score(8, -4, share=0.65) < THRESHOLD
 
 
+def test_a_quarter_may_differ_on_skin_but_not_on_a_rigid_face():
+    creased = np.random.default_rng(0).normal(0, 1, pairs.NODES).astype("f4")
+    turned = np.indices(pairs.NODES[1:], "f4") ** 2 / 50
+    assert score(4, -4, share=0.75, bend=creased) > THRESHOLD
+    assert score(4, -4, share=0.75, bend=turned) < THRESHOLD
+
+
+def test_faint_agreement_within_a_label_does_not_vouch_for_a_backdrop():
+    assert score(1.2, 8, backdrop=True) < THRESHOLD < score(2.5, 8, backdrop=True)
+
+
 def test_the_surface_round_a_label_is_enough_unless_it_could_be_a_backdrop():
     assert score(0, 8, loud=True) > THRESHOLD
     assert score(0, 8, loud=True, backdrop=True) < THRESHOLD
@@ -80,4 +91,5 @@ def test_the_surface_round_a_label_is_enough_unless_it_could_be_a_backdrop():
 def test_a_sliver_of_overlap_is_not_enough():
     odds = np.full((ROWS, COLUMNS), np.nan, np.float32)
     odds[8:12, 10:18] = 8
-    assert summarise(odds, np.ones((pairs.HEIGHT, pairs.WIDTH), "f4"), False) < THRESHOLD
+    canvas = np.ones((pairs.HEIGHT, pairs.WIDTH), "f4")
+    assert verdict(odds, canvas, canvas, pairs.NO_BEND, still=False) < THRESHOLD
