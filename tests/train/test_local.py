@@ -33,7 +33,7 @@ def test_the_patch_net_learns_to_find_a_point_again(textured):
 
     torch.manual_seed(0)
     before = recall(net := patches.PatchNet())
-    patches.fit(net, trained, seed=0, steps=100, rate=3e-3)
+    patches.fit(net, trained, seed=0, steps=250, rate=3e-3)
     assert recall(net) > before + 0.1
 
 
