@@ -12,7 +12,6 @@ from benchmarks.targets import Target
 from edge_reid import Gallery
 from edge_reid.evaluate.metrics import rank
 from edge_reid.features.photo import Photo
-from edge_reid.train.nets import torch_encoder
 from edge_reid.train.run import load_run
 
 FIRST_TRAINED = 400_000  # apart from the built-in model's identities too
@@ -66,8 +65,7 @@ def listing(photos: Named, path: Path) -> Path:
 
 
 def euclidean_rank1(run_folder: Path, photos: Named) -> float:
-    run = load_run(run_folder)
-    encoder = torch_encoder(run.manifest.members, run.nets)
+    encoder = load_run(run_folder).encoder()
     outputs = np.stack([encoder.global_outputs(Photo(path)) for _, path in photos])
     names, hits = np.array([name for name, _ in photos]), 0
     for n, query in enumerate(outputs):

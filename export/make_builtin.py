@@ -7,6 +7,7 @@ It takes about 45 minutes on two cores, and 8 GB of memory.
 
 import argparse
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -26,6 +27,7 @@ from edge_reid.parallel import in_order
 from edge_reid.progress import progress
 from edge_reid.train import judge, patches, run, training, windows
 from edge_reid.train.nets import new_nets, one_torch_thread
+from edge_reid.train.plan import make_plan
 
 TEXTURES = 7000
 PAIRS_PER_SCENE = 70
@@ -97,7 +99,7 @@ def main() -> None:
     args = parser.parse_args()
     cv2.setNumThreads(1)
     torch.manual_seed(0)
-    plan = training.Plan(run.SIMULATED_PRESET, training.PRESETS["default"].members, "concat", 0)
+    plan = replace(make_plan("default", None, "concat", 0), preset=run.SIMULATED_PRESET)
     nets = new_nets(plan.members)
 
     patch_pairs, aligned = simulate_local(int(TEXTURES * args.effort))

@@ -8,7 +8,18 @@ from typing import Annotated
 
 import typer
 
-from edge_reid.cli import demo, enroll, evaluate, export, gallery, match, simulate, train
+from edge_reid.cli import (
+    demo,
+    enroll,
+    evaluate,
+    export,
+    gallery,
+    match,
+    profile,
+    simulate,
+    study,
+    train,
+)
 from edge_reid.cli.output import say
 from edge_reid.errors import EdgeReidError, UsageError
 
@@ -26,8 +37,10 @@ for command in (
     enroll.enroll,
     match.match,
     evaluate.evaluate,
+    profile.profile,
     train.train,
     export.export,
+    study.study,
     simulate.simulate,
 ):
     app.command()(command)

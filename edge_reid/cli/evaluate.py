@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from edge_reid.cli.options import DatasetPath, Json, ModelName, Pattern
+from edge_reid.cli.options import DatasetPath, Json, ModelName, Pattern, Shots
 from edge_reid.cli.output import Failures, emit, say, table
-from edge_reid.errors import DatasetError, UsageError
 
 COPIES_NAMED = 5
 
@@ -14,9 +13,7 @@ COPIES_NAMED = 5
 def evaluate(
     path: DatasetPath,
     model_name: ModelName = None,
-    shots: Annotated[
-        int | None, typer.Option(min=1, help="Enrol the first N photos of each identity.")
-    ] = None,
+    shots: Shots = None,
     pattern: Pattern = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write charts and mistakes.")
@@ -25,33 +22,16 @@ def evaluate(
 ) -> None:
     """Measure a model's accuracy on a data set."""
     from edge_reid.data.layouts import read_dataset
-    from edge_reid.evaluate.protocol import make_trial, tested_photos
+    from edge_reid.evaluate.page import check_report_path
     from edge_reid.evaluate.report import write_report
     from edge_reid.evaluate.scoring import examine
-    from edge_reid.evaluate.seen import seen_identities
+    from edge_reid.evaluate.seen import unseen_trial
     from edge_reid.model.file import load_model
 
-    if report is not None and (report.is_dir() or report.suffix.lower() not in (".html", ".htm")):
-        raise UsageError(f"--report takes a file name that ends in .html, not {report}")
+    check_report_path(report)
     dataset, model = read_dataset(path, pattern), load_model(model_name)
     say(f"Evaluating {model.describe()}.")
-    tested = {sample.identity for sample in tested_photos(dataset)}
-    # An identity may have been trained on through other photos than those it is tested with.
-    photos = (
-        s for s in dict.fromkeys(tested_photos(dataset) + dataset.train) if s.identity in tested
-    )
-    if seen := seen_identities(photos, model.seen):
-        remaining = len(tested - seen)
-        if not remaining:
-            raise DatasetError(
-                f"the model was trained or calibrated on all {len(seen)} identities in {path}, "
-                "so none remain: evaluate on other objects"
-            )
-        say(
-            f"Left out {len(seen)} identities that the model was trained or calibrated on; "
-            f"{remaining} remain."
-        )
-    trial = make_trial(dataset, shots, keep=lambda sample: sample.identity not in seen)
+    trial = unseen_trial(dataset, model.seen, shots, say)
     failures = Failures()
     examination = examine(model.encoder, model.manifest.threshold, trial, failures.add_once)
     scores = examination.scores

@@ -11,7 +11,7 @@ from edge_reid.errors import UsageError
 
 def export(
     run: Annotated[
-        Path | None, typer.Argument(help="By default ./run, or else the built-in model's run.")
+        Path | None, typer.Argument(help="A run, or builtin. By default ./run, or else builtin.")
     ] = None,
     target: Annotated[str | None, typer.Option(metavar="onnx|tflite", help="The runtime.")] = None,
     precision: Annotated[
@@ -37,6 +37,8 @@ def export(
         raise UsageError(f"{out} exists and is not a .reid file: choose another --out")
     if run is None:
         run = Path("run") if Path("run").exists() else BUILT_IN_RUN
+    elif run == Path("builtin") and not run.exists():
+        run = BUILT_IN_RUN
     source = "the built-in model's run" if run == BUILT_IN_RUN else f"the run {run}"
     say(f"Exporting {source} to {recipe.precision} {recipe.target}.")
     result = exporting.export(run, recipe, out)

@@ -11,8 +11,6 @@ from edge_reid.errors import DatasetError, PhotoError
 if TYPE_CHECKING:
     from edge_reid import Match
 
-DEFAULT_TOP = 5
-
 
 def match(
     path: GalleryPath,
@@ -38,6 +36,7 @@ def match(
     from edge_reid.data.folders import find_photos
     from edge_reid.gallery.pictures import picture_names, save_picture
     from edge_reid.parallel import in_order
+    from edge_reid.search.matcher import DEFAULT_TOP
 
     with Gallery(path, create=False) as gallery:
         files = find_photos(photos)

@@ -22,6 +22,14 @@ Pattern = Annotated[
         help="Reads file names, by groups named identity and camera.",
     ),
 ]
+Preset = Annotated[str, typer.Option(metavar="default|paper", help="The recipe.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Of the split and the training.")]
+DeepSteps = Annotated[
+    int | None, typer.Option(min=1, help="The most batches to train image and inception on.")
+]
+Shots = Annotated[
+    int | None, typer.Option(min=1, help="Enrol the first N photos of each identity.")
+]
 Threads = Annotated[int | None, typer.Option(min=1, max=256, help="By default, every core.")]
 
 

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge_reid.cli.options import DatasetPath, Members, Pattern, member_names
+from edge_reid.cli.options import (
+    DatasetPath,
+    DeepSteps,
+    Members,
+    Pattern,
+    Preset,
+    Seed,
+    member_names,
+)
 from edge_reid.cli.output import Failures, say, table, training_extra
 
 if TYPE_CHECKING:
@@ -15,10 +23,13 @@ if TYPE_CHECKING:
 def train(
     path: DatasetPath,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder to write.")] = Path("run"),
-    preset: Annotated[str, typer.Option(metavar="default|paper", help="The recipe.")] = "default",
+    preset: Preset = "default",
     members: Members = None,
-    fusion: Annotated[str, typer.Option(help="How the members' codes are joined.")] = "concat",
-    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Of the split and the training.")] = 0,
+    fusion: Annotated[
+        str, typer.Option(help="concat, nn-triplet, weighted-triplet, weighted-accuracy or vote.")
+    ] = "concat",
+    seed: Seed = 0,
+    deep_steps: DeepSteps = None,
     pattern: Pattern = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a finished run.")] = False,
 ) -> None:
@@ -29,16 +40,15 @@ def train(
     with training_extra("Training"):
         from edge_reid.evaluate.calibration import scarcity_note
         from edge_reid.train import training
-        from edge_reid.train.loop import device
+        from edge_reid.train.plan import make_plan
         from edge_reid.train.run import check_destination, save_run
 
-    plan = training.make_plan(preset, member_names(members), fusion, seed)
+    plan = make_plan(preset, member_names(members), fusion, seed, deep_steps)
     check_destination(out, force)
-    names = ", ".join(member.name for member in plan.members)
-    say(f"Training {names} with the {preset} recipe and seed {seed}, on the {device().type}.")
+    say(f"Training {plan.describe()}")
     failures = Failures()
     trained = training.train(dataset, plan, failures.add_once)
-    save_run(out, trained.run, trained.held_out, force)
+    save_run(out, trained.run, trained.held_out, force, fitting=trained.fitting)
     kept, held = (
         len({s.identity for s in part}) for part in (trained.trained_on, trained.held_out)
     )

@@ -13,6 +13,7 @@ from edge_reid.model.encoder import Encoder
 from edge_reid.model.threshold import SMALLEST_GALLERY, Threshold
 from edge_reid.parallel import in_order
 from edge_reid.progress import progress
+from edge_reid.search.matcher import Matcher
 
 ENOUGH_IDENTITIES = 40  # with fewer, the threshold is stricter, and users are told
 
@@ -37,7 +38,7 @@ def calibrate(encoder: Encoder, samples: Sequence[Sample]) -> Threshold:
     """`samples` must show at least two identities."""
     with ScratchGallery(encoder, Threshold(LOCAL_FLOOR, 0, LOCAL_RIVAL)) as gallery:
         gallery.fill(samples, screen=False)
-        return _of_local(gallery) if encoder.has_local else _of_global(gallery)
+        return _of_local(gallery) if encoder.has_local else global_threshold(gallery.matcher)
 
 
 def refit(encoder: Encoder, samples: Sequence[Sample], known: Threshold) -> Threshold:
@@ -65,14 +66,14 @@ def _of_local(gallery: ScratchGallery) -> Threshold:
     return Threshold(round(min(base, LOCAL_CEILING), 4), growth=0, rival=LOCAL_RIVAL)
 
 
-def _of_global(gallery: ScratchGallery) -> Threshold:
+def global_threshold(matcher: Matcher) -> Threshold:
     """Strangers' scores are correlations, whose arctanh has a bell shape that can be extended."""
-    matcher, bits = gallery.matcher, gallery.matcher.encoder.bits
-    table = matcher.table
+    table, bits = matcher.table, matcher.encoder.bits
     assert table is not None
     counts = np.zeros(bits + 1)
     for code, owner in zip(table.codes(), matcher.owners, strict=True):
-        counts += np.bincount(table.distances(code)[matcher.owners != owner], minlength=bits + 1)
+        strangers = table.distances(code)[matcher.owners != owner]
+        counts += np.bincount(np.rint(strangers).astype(np.int64), minlength=bits + 1)
     share = counts / counts.sum()
     scores = np.arctanh(np.linspace(1, -1, bits + 1).clip(-0.999, 0.999))  # by distance
     mean = max(float(share @ scores), 0)
@@ -83,7 +84,7 @@ def _of_global(gallery: ScratchGallery) -> Threshold:
         bits**-0.5,  # at least that of coin tosses
     )
     spread *= 1 + HEAVY_TAIL * spread**2
-    spread *= 1 + DOUBT / (len(gallery.owner_of) - 1)
+    spread *= 1 + DOUBT / (len(np.unique(matcher.owners)) - 1)
     base, tenfold = (
         math.tanh(mean - spread * BELL.inv_cdf(STRANGERS_NAMED / photos))
         for photos in (SMALLEST_GALLERY, 10 * SMALLEST_GALLERY)

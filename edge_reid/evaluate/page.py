@@ -10,6 +10,8 @@ import numpy as np
 import simplejpeg
 
 from edge_reid import images
+from edge_reid.data.samples import Sample
+from edge_reid.errors import PhotoError, UsageError
 from edge_reid.files import staged
 
 THUMBNAIL_SIDE, THUMBNAIL_QUALITY = 320, 85  # enough to see the texture that was compared
@@ -22,7 +24,12 @@ table { border-collapse: collapse }
 td, th { padding: .2rem .9rem .2rem 0; text-align: left; border-bottom: 1px solid #e3e6ea }
 td:nth-child(2) { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
 svg { width: 100%; max-width: 44rem; font-size: 13px }
-.row { display: grid; grid-template-columns: repeat(3, 1fr); gap: .8rem; margin-bottom: 1.4rem }
+.grid { font-size: 13px; overflow-wrap: normal }
+.grid td, .grid thead th { text-align: right; padding: .2rem 0 .2rem .6rem }
+.grid td { font-variant-numeric: tabular-nums; white-space: nowrap }
+.halves { display: grid; grid-template-columns: repeat(auto-fit, minmax(27rem, 1fr)); gap: 1.5rem }
+.row { display: grid; grid-auto-flow: column; grid-auto-columns: minmax(0, 20rem); gap: .8rem;
+  margin-bottom: 1.4rem }
 figure { margin: 0 }
 img { display: block; max-width: 100%; box-sizing: border-box; border: 4px solid #c9ced4 }
 .right img { border-color: #1a7f4b }
@@ -45,10 +52,34 @@ def tag(name: str, /, *parts: Element | str, **attributes: object) -> Element:
     return element
 
 
-def table(rows: Iterable[Sequence[str]]) -> Element:
+def table(rows: Iterable[Sequence[Element | str]]) -> Element:
     """Each row begins with its heading."""
     lines = (tag("tr", tag("th", row[0]), *(tag("td", cell) for cell in row[1:])) for row in rows)
     return tag("table", *lines)
+
+
+def grid(heads: Sequence[str], rows: Iterable[Sequence[Element | str]]) -> Element:
+    """A `table` of figures, with headings over its columns."""
+    whole = table(rows)
+    whole.insert(0, tag("thead", tag("tr", *(tag("th", head) for head in heads))))
+    whole.set("class", "grid")
+    return whole
+
+
+def figure(sample: Sample, caption: str, verdict: str = "") -> Element:
+    """A photo, framed by its `verdict`: right, wrong or none."""
+    try:
+        shown = picture(images.load(sample.path), caption)
+    except PhotoError as error:  # it has changed since it was matched
+        shown = tag("p", str(error))
+    source = tag("small", "/".join(sample.path.parts[-2:]))
+    return tag("figure", shown, tag("figcaption", caption, source), class_=verdict)
+
+
+def check_report_path(path: Path | None) -> None:
+    """Before the work begins, and so that a slip cannot replace a gallery."""
+    if path is not None and (path.is_dir() or path.suffix.lower() not in (".html", ".htm")):
+        raise UsageError(f"--report takes a file name that ends in .html, not {path}")
 
 
 def picture(pixels: np.ndarray, description: str) -> Element:

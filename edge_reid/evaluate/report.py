@@ -6,12 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from edge_reid import images
-from edge_reid.data.samples import Sample
-from edge_reid.errors import PhotoError
 from edge_reid.evaluate.charts import BLUE, ORANGE, RED, Axis, Chart
 from edge_reid.evaluate.metrics import rank_k
-from edge_reid.evaluate.page import picture, table, tag, write_page
+from edge_reid.evaluate.page import figure, table, tag, write_page
 from edge_reid.evaluate.scoring import Examination, Outcome
 
 RANKS = range(1, 21)
@@ -106,20 +103,11 @@ def _mistakes(title: str, order: str, outcomes: Sequence[Outcome]) -> Iterator[E
         yield tag("p", f"These are the {SHOWN} with the {order}.")
     for outcome in outcomes[:SHOWN]:
         role = "Query" if outcome.ranking else "Stranger"
-        figures = [_figure(outcome.query, f"{role}: {outcome.query.identity}")]
+        figures = [figure(outcome.query, f"{role}: {outcome.query.identity}")]
         if outcome.best is not None:
             caption = f"Score {outcome.score:.2f}: {outcome.best.identity}"
-            figures.append(_figure(outcome.best, caption, "right" if outcome.leads else "wrong"))
+            figures.append(figure(outcome.best, caption, "right" if outcome.leads else "wrong"))
         if outcome.ranking and outcome.own is not None and not outcome.leads:
             place = "Refused at enrolment" if outcome.refused else f"Rank {outcome.ranking.first:,}"
-            figures.append(_figure(outcome.own, f"{place}: {outcome.own.identity}", "right"))
+            figures.append(figure(outcome.own, f"{place}: {outcome.own.identity}", "right"))
         yield tag("div", *figures, class_="row")
-
-
-def _figure(sample: Sample, caption: str, verdict: str = "") -> Element:
-    try:
-        shown = picture(images.load(sample.path), caption)
-    except PhotoError as error:  # it has changed since it was matched
-        shown = tag("p", str(error))
-    source = tag("small", "/".join(sample.path.parts[-2:]))
-    return tag("figure", shown, tag("figcaption", caption, source), class_=verdict)

@@ -19,6 +19,10 @@ from edge_reid.progress import progress
 from edge_reid.search.matcher import Decision
 
 LABELS = {"rank1": "Rank-1", "rank5": "Rank-5", "rank10": "Rank-10", "map": "mAP", "minp": "mINP"}
+NO_MATCHES = (
+    "no query has a photo of its object in the gallery: an identity needs two photos, "
+    "more than --shots, and from two cameras where cameras are given"
+)
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ def examine(
 ) -> Examination:
     with ScratchGallery(encoder, threshold) as gallery:
         gallery.fill(trial.gallery, screen=True, unreadable=unreadable)
-        examiner = _Examiner(gallery, trial.withheld)
+        examiner = Examiner(gallery, trial.withheld)
 
         def asked(query: Sample) -> list[Outcome] | PhotoError:
             try:
@@ -104,7 +108,7 @@ def score(
     return examine(encoder, threshold, trial, unreadable).scores
 
 
-class _Examiner:
+class Examiner:
     def __init__(self, gallery: ScratchGallery, withheld: frozenset[str]) -> None:
         self.gallery, self.matcher, self.withheld = gallery, gallery.matcher, withheld
         self.paths = _numbered(sample.path for sample in gallery.samples)
@@ -112,20 +116,24 @@ class _Examiner:
         self.originals = np.array(gallery.originals, int)
         self.kept = np.array([sample.identity not in withheld for sample in gallery.samples], bool)
 
-    def ask(self, sample: Sample, photo: Photo) -> list[Outcome]:
-        matcher, accepted = self.matcher, self.gallery.accepted
-        owner = self.gallery.owner_of.get(sample.identity, -1)
-        own = matcher.owners == owner
+    def masks(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """By row: the photos of a query's identity, and those that it must not meet."""
+        own = self.matcher.owners == self.gallery.owner_of.get(sample.identity, -1)
         ignored = _equal(self.paths, sample.path)
         if sample.camera is not None:
             ignored |= own & _equal(self.cameras, sample.camera)
+        return own, ignored
+
+    def ask(self, sample: Sample, photo: Photo) -> list[Outcome]:
+        matcher, accepted = self.matcher, self.gallery.accepted
+        own, ignored = self.masks(sample)
         outcomes, true = [], own & ~ignored
         # A query whose own photos are all ignored is neither known nor a stranger.
         if true.any() or not own.any():
             found = matcher.match(photo, among=accepted & ~ignored, pad=False)
             outcome = self._outcome(sample, found)
             if true.any():
-                distances = self._distances(photo, found.shortlist)
+                distances = self._distances(photo, found.shortlist, ~ignored)
                 nearest = np.flatnonzero(true)[distances[true].argmin()]
                 original = self.gallery.first_row.get(images.digest(photo.pixels), -1)
                 outcome = replace(
@@ -147,12 +155,17 @@ class _Examiner:
             return Outcome(query, found.owner is not None, photo, best.score)
         return Outcome(query, False, None, 0.0)
 
-    def _distances(self, photo: Photo, shortlist: Sequence[int]) -> np.ndarray:
-        """By row: the shortlist in its order, then the rest by the global members."""
-        distances = self.matcher.distances(photo).astype(np.int64)
-        for place, row in enumerate(reversed(shortlist), 1):
-            distances[self.originals[row]] = -place
-        return distances[self.originals]  # copies of one photo tie, whichever the search met
+    def _distances(self, photo: Photo, shortlist: Sequence[int], among: np.ndarray) -> np.ndarray:
+        return led_by(shortlist, self.matcher.distances(photo, among), self.originals)
+
+
+def led_by(shortlist: Sequence[int], distances: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """By row: the shortlist in its order, then the rest by their global `distances`."""
+    places = np.zeros(len(distances))
+    for place, row in enumerate(reversed(shortlist), 1):
+        places[originals[row]] = -place
+    places = places[originals]  # copies of one photo tie, whichever the search met
+    return np.where(places < 0, places, distances)
 
 
 def _numbered(values: Iterable[object]) -> tuple[dict[object, int], np.ndarray]:
@@ -167,10 +180,7 @@ def _equal(numbered: tuple[dict[object, int], np.ndarray], value: object) -> np.
 def _summary(outcomes: Sequence[Outcome], accepted: np.ndarray) -> Scores:
     rankings = [outcome.ranking for outcome in outcomes if outcome.ranking is not None]
     if not rankings:
-        raise DatasetError(
-            "no query has a photo of its object in the gallery: an identity needs two photos, "
-            "more than --shots, and from two cameras where cameras are given"
-        )
+        raise DatasetError(NO_MATCHES)
     strangers = [outcome.named for outcome in outcomes if outcome.ranking is None]
     return Scores(
         rank1=rank_k(rankings, 1),

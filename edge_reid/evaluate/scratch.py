@@ -25,6 +25,19 @@ def stop(sample: Sample, error: PhotoError) -> None:
     raise PhotoError(f"{sample.path}: {error}") from error
 
 
+NEVER = Threshold(base=1, growth=0, rival=0)
+
+
+def code_matcher(
+    encoder: Encoder, codes: np.ndarray, owners: np.ndarray, threshold: Threshold = NEVER
+) -> Matcher:
+    """A matcher for `match_code` alone, of global codes uint64[n, words]."""
+    with ScratchGallery(encoder, threshold) as gallery:
+        rows = {"joined": codes, "owners": owners, "alive": np.ones(len(codes), np.bool_)}
+        gallery.matcher.restore(gallery.matcher.state() | rows)
+        return gallery.matcher
+
+
 class ScratchGallery:
     """The bulky parts lie in a temporary file, so that memory stays that of a real gallery."""
 
@@ -79,11 +92,14 @@ class ScratchGallery:
             elif screen and fit:
                 fit = conflict(matcher, photo, owner, False, among=accepted[:row]) is None
             accepted[row] = fit
-            if encoder.has_local:
-                self._write(codes.to_bytes(), photo.stored_copy)
-            matcher.add(codes, owner)
+            self.add(codes, photo.stored_copy if encoder.has_local else b"", owner)
             self.samples.append(sample)
         self.accepted = accepted[: matcher.rows]
+
+    def add(self, codes: Codes, stored_copy: bytes, owner: int) -> None:
+        if self.matcher.encoder.has_local:
+            self._write(codes.to_bytes(), stored_copy)
+        self.matcher.add(codes, owner)
 
     def _write(self, *parts: bytes) -> None:
         with self._turn:

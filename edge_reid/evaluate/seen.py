@@ -1,12 +1,34 @@
 """Identities that a model has met in training or calibration say nothing about new ones."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from edge_reid import images
-from edge_reid.data.samples import Sample
-from edge_reid.errors import PhotoError
+from edge_reid.data.samples import Dataset, Sample
+from edge_reid.errors import DatasetError, PhotoError
+from edge_reid.evaluate.protocol import Trial, make_trial, tested_photos
 from edge_reid.model.file import SEEN_BYTES
+
+
+def unseen_trial(
+    dataset: Dataset, digests: frozenset[bytes], shots: int | None, say: Callable[[str], None]
+) -> Trial:
+    """The data set's trial, less the identities that have a photo among a model's `digests`."""
+    tested = {sample.identity for sample in tested_photos(dataset)}
+    # An identity may have been trained on through other photos than those it is tested with.
+    photos = dict.fromkeys(tested_photos(dataset) + dataset.train)
+    if seen := seen_identities((s for s in photos if s.identity in tested), digests):
+        remaining = len(tested - seen)
+        if not remaining:
+            raise DatasetError(
+                f"the model was trained or calibrated on all {len(seen)} identities of the data "
+                "set, so none remain: evaluate on other objects"
+            )
+        say(
+            f"Left out {len(seen)} identities that the model was trained or calibrated on; "
+            f"{remaining} remain."
+        )
+    return make_trial(dataset, shots, keep=lambda sample: sample.identity not in seen)
 
 
 def seen_identities(samples: Iterable[Sample], seen: frozenset[bytes]) -> set[str]:

@@ -19,7 +19,7 @@ from edge_reid.model.tflite import muted_stderr
 # are sure bits anyway, and the finer steps leave only about 0.5% of outputs at exactly zero.
 SIGN_RANGE = 1.5
 # Rows per forward pass, which bounds the memory that a convolutional net takes.
-_CHUNK = 64
+_CHUNK = 16
 
 
 def convert(
@@ -30,12 +30,14 @@ def convert(
     batch: int = 1,
     *,
     signs: bool = False,
+    weights_only: bool = False,
 ) -> bytes:
     """Export `net` as it computes in eval mode, with float32 input and output.
 
     `samples`, float32[n, ...], gives the input's shape and calibrates int8. `batch` is the fixed
     batch size of a TFLite net; an ONNX net takes any. `signs` says that the outputs become bits,
-    so that int8 may clip large ones to resolve those near zero.
+    so that int8 may clip large ones to resolve those near zero. With `weights_only`, int8 leaves
+    the activations in float.
 
     The process's stdout and stderr are muted meanwhile.
     """
@@ -59,10 +61,10 @@ def convert(
             if target == "onnx":
                 from edge_reid.export.onnx import to_onnx
 
-                return seal(to_onnx(net, samples, precision, limit))
+                return seal(to_onnx(net, samples, precision, limit, weights_only))
             from edge_reid.export.tflite import to_tflite
 
-            return seal(to_tflite(net, samples, precision, batch, limit))
+            return seal(to_tflite(net, samples, precision, batch, limit, weights_only))
     except ImportError as error:
         raise MissingExtraError(f"Export to {target}", "train") from error
     except Exception as error:  # the converters' errors share no narrower base

@@ -17,10 +17,12 @@ from edge_reid.export.samples import net_inputs, self_test_rows
 from edge_reid.files import staged
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.file import Model, pack_model
+from edge_reid.model.fusion import CONCAT, FUSION_NET, LEARNED, NN_TRIPLET
 from edge_reid.model.members import JUDGE, LOCAL, choose_members
 from edge_reid.model.runtime import load_net
-from edge_reid.train.nets import one_torch_thread, torch_encoder
-from edge_reid.train.run import Run, held_out_photos, load_run
+from edge_reid.train.fusions import fit_encoder
+from edge_reid.train.nets import design_of, one_torch_thread, torch_encoder
+from edge_reid.train.run import FITTING, Run, held_out_photos, kept_photos, load_run
 
 LOCAL_BATCH = 16  # a TFLite net's fixed batch; every look asks for a multiple of it
 FINER = {"int8": "fp16", "fp16": "fp32"}
@@ -39,12 +41,23 @@ def export(folder: Path, recipe: Recipe, out: Path) -> Exported:
     run = load_run(folder)
     offered = [member.name for member in run.manifest.members]
     names = choose_members(offered if recipe.members is None else recipe.members, offered)
-    trained = torch_encoder(run.manifest.members, run.nets).subset(names)
+    chosen = run.encoder().subset(names)
+    fusion = run.manifest.fusion if len(chosen.global_members) > 1 else CONCAT
+    fitting = kept_photos(folder, FITTING) if fusion in LEARNED else ()
     with held_out_photos(folder, run) as samples, TemporaryDirectory() as temp, one_torch_thread():
-        inputs = net_inputs(trained, rounds(samples, Path(temp)))
-        blobs = _convert(run, trained, inputs, recipe)
+        inputs = net_inputs(chosen, rounds(samples, Path(temp)))
+        blobs = _convert(run, chosen, fusion, inputs, recipe)
         nets = {net: load_net(recipe.target, blob) for net, blob in blobs.items()}
-        exported = Encoder(trained.members, nets)
+        # Both sides of the comparison get this fusion, or it would measure the luck of two fits.
+        fused, originals = fit_encoder(fusion, Encoder(chosen.members, nets), fitting, 0), run.nets
+        if fused.net is not None:
+            rows = np.hstack([nets[m.name](inputs[m.name]) for m in chosen.global_members])
+            blob = convert(fused.net, _halves(rows)[0], recipe.target, recipe.precision, signs=True)
+            inputs[FUSION_NET], blobs[FUSION_NET] = rows, blob
+            nets[FUSION_NET] = load_net(recipe.target, blob)
+            originals = {**originals, FUSION_NET: fused.net}
+        trained = torch_encoder(fused.members, originals, fusion)
+        exported = Encoder(fused.members, nets, fusion)
         agreement = _check_bits(trained, exported, inputs, recipe)
         before = calibrate(trained, samples)
         after = refit(exported, samples, before)
@@ -59,10 +72,11 @@ def export(folder: Path, recipe: Recipe, out: Path) -> Exported:
             + _advice(min(agreement, key=lambda net: agreement[net]), trained, recipe, "budget")
         )
 
-    precision = "+".join(sorted({recipe.precision_of(name) for name in names}))
+    precision = "+".join(sorted({recipe.precision_of(net) for net in blobs if net != JUDGE}))
     manifest = replace(
         run.manifest,
         members=trained.members,
+        fusion=fusion,
         threshold=after,
         target=recipe.target,
         precision=precision,
@@ -75,20 +89,27 @@ def export(folder: Path, recipe: Recipe, out: Path) -> Exported:
 
 
 def _convert(
-    run: Run, trained: Encoder, inputs: Mapping[str, np.ndarray], recipe: Recipe
+    run: Run, chosen: Encoder, fusion: str, inputs: Mapping[str, np.ndarray], recipe: Recipe
 ) -> dict[str, bytes]:
     return {
         net: convert(
             run.nets[net],
-            np.array_split(inputs[net], 2)[0],
+            _halves(inputs[net])[0],
             recipe.target,
             recipe.precision_of(member.name),
             batch=LOCAL_BATCH if net == LOCAL else 1,
-            signs=member.name != LOCAL,  # the search reads the magnitudes of its outputs too
+            # The search reads the magnitudes of `local`'s outputs too, as a fusion net does.
+            signs=member.name != LOCAL and fusion != NN_TRIPLET,
+            weights_only=member.name != LOCAL and design_of(member).delicate,
         )
-        for member in trained.members
+        for member in chosen.members
         for net in member.nets
     }
+
+
+def _halves(rows: np.ndarray) -> list[np.ndarray]:
+    """The rows that calibrate int8, and those that measure what it lost."""
+    return np.array_split(rows, 2)
 
 
 def _check_bits(
@@ -97,7 +118,7 @@ def _check_bits(
     """Each net on its own, so that a strong member cannot hide a wrecked one."""
     agreement = {}
     for net, rows in inputs.items():
-        unseen = np.array_split(rows, 2)[1]
+        unseen = _halves(rows)[1]
         before, after = (encoder.nets[net](unseen) for encoder in (trained, exported))
         agreement[net] = float(np.mean(((before > 0) == (after > 0)) & np.isfinite(after)))
         if agreement[net] < recipe.bit_agreement:
@@ -114,7 +135,8 @@ def _advice(weakest: str, trained: Encoder, recipe: Recipe, limit: str) -> str:
     if finer := FINER.get(recipe.precision_of(member)):
         if member not in recipe.precisions:
             ways.append(f"--precision {finer}")
-        ways.append(f'{member} = "{finer}" under [precisions] in a recipe')
-    if len(trained.members) > 1:
+        if member != FUSION_NET:
+            ways.append(f'{member} = "{finer}" under [precisions] in a recipe')
+    if len(trained.members) > 1 and member != FUSION_NET:
         ways.append(f"--members without {member}")
     return f"Try {', or '.join([*ways, f'a looser {limit} in a recipe'])}."

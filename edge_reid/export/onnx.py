@@ -16,11 +16,16 @@ OPSET = 18
 IR_VERSION = 8
 # Input values per calibration pass, which holds every layer's output at once.
 _CALIBRATION_VALUES = 1 << 18
+_FEW_WEIGHTS = 1024  # rounding fewer saves no room
 _INPUT, _OUTPUT = "input", "output"
 
 
 def to_onnx(
-    net: torch.nn.Module, samples: np.ndarray, precision: Precision, limit: float | None
+    net: torch.nn.Module,
+    samples: np.ndarray,
+    precision: Precision,
+    limit: float | None,
+    weights_only: bool,
 ) -> bytes:
     """Export with a free batch size. With a `limit`, int8 outputs may saturate at ±limit."""
     example = torch.from_numpy(samples[[0, 0]])  # torch would take a batch of one to be fixed
@@ -41,6 +46,8 @@ def to_onnx(
         raise ValueError("its forward pass depends on the batch size, as len(x) does")
     if precision == "fp16":
         _halve_weights(model.graph)
+    elif precision == "int8" and weights_only:
+        _round_weights(model.graph)
     elif precision == "int8":
         model = _quantized(model, samples, limit)
     model = _bare(model)
@@ -59,6 +66,21 @@ def _halve_weights(graph: onnx.GraphProto) -> None:
             tensor.CopyFrom(numpy_helper.from_array(half, f"{name}_half"))
             cast = helper.make_node("Cast", [tensor.name], [name], to=TensorProto.FLOAT)
             graph.node.insert(0, cast)
+
+
+def _round_weights(graph: onnx.GraphProto) -> None:
+    """Store weights as int8 with a scale for each row, which the runtime widens as it loads."""
+    for tensor in list(graph.initializer):
+        values, name = numpy_helper.to_array(tensor), tensor.name
+        if tensor.data_type != TensorProto.FLOAT or values.ndim < 2 or values.size < _FEW_WEIGHTS:
+            continue
+        peaks = np.abs(values).max(axis=tuple(range(1, values.ndim)), keepdims=True)
+        scales = np.maximum(peaks / 127, np.finfo(np.float32).tiny).astype(np.float32)
+        steps, scale, wide = (f"{name}_{part}" for part in ("steps", "scale", "wide"))
+        tensor.CopyFrom(numpy_helper.from_array(np.rint(values / scales).astype(np.int8), steps))
+        graph.initializer.append(numpy_helper.from_array(scales, scale))
+        graph.node.insert(0, helper.make_node("Mul", [wide, scale], [name]))
+        graph.node.insert(0, helper.make_node("Cast", [steps], [wide], to=TensorProto.FLOAT))
 
 
 class _Calibration(quantization.CalibrationDataReader):

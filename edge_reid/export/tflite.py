@@ -17,7 +17,12 @@ _Op = qtyping.TFLOperationName
 
 
 def to_tflite(
-    net: torch.nn.Module, samples: np.ndarray, precision: Precision, batch: int, limit: float | None
+    net: torch.nn.Module,
+    samples: np.ndarray,
+    precision: Precision,
+    batch: int,
+    limit: float | None,
+    weights_only: bool,
 ) -> bytes:
     """Export with a fixed batch size. With a `limit`, int8 outputs may saturate at ±limit."""
     # The last batch is filled with earlier rows: zeros could widen the calibrated ranges.
@@ -25,6 +30,8 @@ def to_tflite(
     blob = bytes(litert_torch.convert(net, (torch.from_numpy(batches[0]),)).model_content())
     if precision == "fp16":
         blob = _halved(blob)
+    elif precision == "int8" and weights_only:
+        blob = _rounded(blob)
     elif precision == "int8":
         blob = _quantized(blob, batches, limit)
     return _bare(blob)
@@ -35,6 +42,14 @@ def _halved(blob: bytes) -> bytes:
     quantizer = Quantizer(blob)
     for op in (_Op.FULLY_CONNECTED, _Op.CONV_2D, _Op.DEPTHWISE_CONV_2D):
         quantizer.add_weight_only_config(".*", op, 16, algorithm_key=AlgorithmName.FLOAT_CASTING)
+    return bytes(quantizer.quantize(enable_progress_report=False).quantized_model)
+
+
+def _rounded(blob: bytes) -> bytes:
+    """Store weights as int8. A convolution also rounds its input, to the range that it finds."""
+    quantizer = Quantizer(blob)
+    quantizer.add_dynamic_config(".*", _Op.CONV_2D, 8)
+    quantizer.add_weight_only_config(".*", _Op.FULLY_CONNECTED, 8)
     return bytes(quantizer.quantize(enable_progress_report=False).quantized_model)
 
 

@@ -20,7 +20,7 @@ from edge_reid.gallery.mirror import Mirror, current_model
 from edge_reid.gallery.store import Change, GoneError, Store
 from edge_reid.model.file import Model, load_model
 from edge_reid.parallel import batches, in_order
-from edge_reid.search.matcher import Decision
+from edge_reid.search.matcher import DEFAULT_TOP, Decision
 
 ModelSource = str | os.PathLike[str] | Model
 Result = TypeVar("Result")
@@ -102,12 +102,14 @@ class Gallery:
         """Each name, in order, with its number of photos."""
         return dict(self._store.identities())
 
-    def match(self, photo: images.Source, top: int = 5, threshold: float | None = None) -> Match:
+    def match(
+        self, photo: images.Source, top: int = DEFAULT_TOP, threshold: float | None = None
+    ) -> Match:
         """Name the object in a photo: a path, encoded bytes, or a BGR array."""
         return self._match(photo, top, threshold, lambda match, *_: match)
 
     def explain(
-        self, photo: images.Source, top: int = 5, threshold: float | None = None
+        self, photo: images.Source, top: int = DEFAULT_TOP, threshold: float | None = None
     ) -> tuple[Match, np.ndarray]:
         """Match, and draw the photo beside its best candidates with the evidence, as BGR."""
         from edge_reid.gallery.explain import draw  # its fonts are slow to import

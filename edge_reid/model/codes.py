@@ -25,6 +25,10 @@ class Codes:
         return b"".join((header, self.joined.tobytes(), self.local.tobytes(), points.tobytes()))
 
     @classmethod
+    def without_points(cls, joined: np.ndarray) -> "Codes":
+        return cls(joined, np.empty((0, 2), np.uint64), np.empty((0, 2), np.float32), (0, 0))
+
+    @classmethod
     def from_bytes(cls, blob: bytes) -> "Codes":
         words, count, width, height = HEADER.unpack_from(blob.ljust(HEADER.size, b"\xff"))
         end_of_bits = HEADER.size + 8 * words + 16 * count

@@ -4,6 +4,7 @@ import io
 import os
 import zipfile
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import cast
@@ -13,6 +14,7 @@ import numpy as np
 from edge_reid.errors import EdgeReidError, ModelError
 from edge_reid.features import pairs
 from edge_reid.model.encoder import Encoder
+from edge_reid.model.fusion import FUSED_BITS, FUSION_NET
 from edge_reid.model.manifest import Manifest
 from edge_reid.model.members import JUDGE
 from edge_reid.model.runtime import Net, Target, load_net
@@ -21,6 +23,7 @@ ASSETS = Path(__file__).parents[1] / "assets"
 BUILT_IN = {"builtin": ASSETS / "onnx.reid", "builtin-tflite": ASSETS / "tflite.reid"}
 BUILT_IN_TITLE = "the built-in surfaces model"
 MAX_BYTES = 500_000_000  # packed or unpacked; a gallery holds the file in one SQLite value
+ZIP_HEADERS = 76  # bytes for each part, besides its name twice
 SEEN_BYTES = 8  # of each training photo's digest
 # Of the outputs' RMS. Runtimes round int8 differently, by a few percent; a fault is near 100%.
 SELF_TEST_TOLERANCE = 0.15
@@ -34,7 +37,8 @@ class Model:
         try:
             parts = _unzip(blob)
             self.manifest = Manifest.from_json(parts["manifest.json"], "model")
-            self.encoder = Encoder(self.manifest.members, self._tested_nets(parts))
+            nets = self._tested_nets(parts)
+            self.encoder = Encoder(self.manifest.members, nets, self.manifest.fusion)
             self._seen = parts["seen.bin"]
         except ModelError as error:
             raise ModelError(f"cannot use {origin}: {error}") from error
@@ -59,17 +63,39 @@ class Model:
         )
         return f"{BUILT_IN_TITLE if built_in else self.origin} ({self.manifest.describe()})"
 
+    def bytes_with(self, subset: Encoder) -> int:
+        """The size of an export of a subset of its members."""
+        with zipfile.ZipFile(io.BytesIO(self.blob)) as archive:
+            dropped = map(archive.getinfo, self._parts_beyond(subset))
+            sizes = (part.compress_size + ZIP_HEADERS + 2 * len(part.filename) for part in dropped)
+            return len(self.blob) - sum(sizes)
+
+    def cut_down(self, members: Iterable[str]) -> bytes:
+        """A model of some members, to measure. Only `export` would give it the right threshold."""
+        subset = self.encoder.subset(members)
+        parts = _unzip(self.blob) | {
+            "manifest.json": self._manifest_of(subset).to_json("model").encode()
+        }
+        dropped = self._parts_beyond(subset)
+        return _zip({name: data for name, data in parts.items() if name not in dropped})
+
+    def _manifest_of(self, subset: Encoder) -> Manifest:
+        return replace(self.manifest, members=subset.members, fusion=subset.fusion)
+
+    def _parts_beyond(self, subset: Encoder) -> set[str]:
+        nets = set(self.manifest.nets) - set(self._manifest_of(subset).nets)
+        return {part for net in nets for part in _parts_of(net, self.manifest.target)}
+
     def _tested_nets(self, parts: Mapping[str, bytes]) -> dict[str, Net]:
         target = self.manifest.target
         shapes: dict[str, tuple[int, ...]] = {m.name: (m.bits,) for m in self.manifest.members}
         shapes[JUDGE] = (1, pairs.HEIGHT // pairs.CELL, pairs.WIDTH // pairs.CELL)
+        shapes[FUSION_NET] = (FUSED_BITS,)
         nets = {}
         for name in self.manifest.nets:
-            nets[name] = load_net(cast(Target, target), parts[f"nets/{name}.{target}"])
-            given, expected = (
-                np.load(io.BytesIO(parts[f"self-test/{name}.{side}.npy"])).astype(np.float32)
-                for side in ("input", "output")
-            )
+            net, *tests = (parts[part] for part in _parts_of(name, target))
+            nets[name] = load_net(cast(Target, target), net)
+            given, expected = (np.load(io.BytesIO(test)).astype(np.float32) for test in tests)
             found = nets[name](given)
             fits = found.shape == expected.shape and found.shape[1:] == shapes[name]
             limit = SELF_TEST_TOLERANCE * np.linalg.norm(expected)
@@ -106,10 +132,19 @@ def pack_model(
     for name in manifest.nets:
         given = samples[name].astype(np.float16)
         expected = load_net(cast(Target, manifest.target), nets[name])(given)
-        parts[f"nets/{name}.{manifest.target}"] = nets[name]
-        for side, values in (("input", given), ("output", expected)):
+        net, *tests = _parts_of(name, manifest.target)
+        parts[net] = nets[name]
+        for test, values in zip(tests, (given, expected), strict=True):
             np.save(buffer := io.BytesIO(), values)
-            parts[f"self-test/{name}.{side}.npy"] = buffer.getvalue()
+            parts[test] = buffer.getvalue()
+    return _zip(parts)
+
+
+def _parts_of(net: str, target: str) -> tuple[str, str, str]:
+    return f"nets/{net}.{target}", f"self-test/{net}.input.npy", f"self-test/{net}.output.npy"
+
+
+def _zip(parts: Mapping[str, bytes]) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, data in parts.items():
             # A ZipInfo has a fixed date, so the same export gives the same bytes.

@@ -5,11 +5,11 @@ import math
 from dataclasses import asdict, dataclass
 
 from edge_reid.errors import ModelError
-from edge_reid.model.members import Member
+from edge_reid.model.fusion import CONCAT, FUSION_NET, FUSIONS, NN_TRIPLET
+from edge_reid.model.members import LOCAL, Member
 from edge_reid.model.threshold import Threshold
 
 VERSION = 1
-FUSIONS = ("concat",)
 MAX_BITS = 32_768
 
 
@@ -25,10 +25,12 @@ class Manifest:
 
     @property
     def nets(self) -> tuple[str, ...]:
-        return tuple(net for member in self.members for net in member.nets)
+        fusing = (FUSION_NET,) if self.fusion == NN_TRIPLET else ()
+        return (*(net for member in self.members for net in member.nets), *fusing)
 
     def describe(self) -> str:
-        return f"{'+'.join(m.name for m in self.members)}, {self.precision} {self.target}"
+        fusion = "" if self.fusion == CONCAT else f" by {self.fusion}"
+        return f"{'+'.join(m.name for m in self.members)}{fusion}, {self.precision} {self.target}"
 
     def to_json(self, kind: str) -> str:
         header = {"format": f"edge-reid {kind}", "version": VERSION}
@@ -71,5 +73,9 @@ class Manifest:
         bits = [member.bits for member in self.members]
         if any(type(n) is not int or n <= 0 or n % 64 for n in bits) or sum(bits) > MAX_BITS:
             raise ValueError("impossible code length")
+        if not all(0 < member.weight <= 1 for member in self.members):
+            raise ValueError("weight out of range")
+        if self.fusion != CONCAT and sum(member.name != LOCAL for member in self.members) < 2:
+            raise ValueError("nothing to fuse")
         if not all(math.isfinite(v) and 0 <= v <= 1 for v in asdict(self.threshold).values()):
             raise ValueError("threshold out of range")

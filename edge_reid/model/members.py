@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_reid.errors import UsageError
+from edge_reid.features import pixels
 from edge_reid.features.photo import Photo
 
 LOCAL = "local"  # gives many codes per photo, with positions
@@ -28,6 +29,19 @@ GLOBAL_MEMBERS: dict[str, dict[str, Feature]] = {
     "brightness": _windows(0, 1),
     "color": _windows(1, 4),
     "variance": _windows(4, 7),
+    "quantile": {
+        "contrast": lambda photo: photo.quantile_contrast,
+        "raw": lambda photo: photo.column_quantiles,
+    },
+    "graph": {"contrast": lambda photo: photo.relief_graph, "raw": lambda photo: photo.spot_graph},
+    "image": {
+        "contrast": lambda photo: photo.relief,
+        "raw": lambda photo: pixels.planes(photo.pixels, pixels.PAPER_IMAGE),
+    },
+    "inception": {
+        "contrast": lambda photo: pixels.relief(photo.grey, pixels.TRUNK),
+        "raw": lambda photo: pixels.planes(photo.pixels, pixels.PAPER_INCEPTION),
+    },
 }
 MEMBERS = (*GLOBAL_MEMBERS, LOCAL)
 
@@ -37,6 +51,7 @@ class Member:
     name: str
     input: str  # the preprocessing that the net was trained on
     bits: int
+    weight: float = 1.0  # of each of its bits in a distance; the weighted fusions set it
 
     @property
     def nets(self) -> tuple[str, ...]:

@@ -1,7 +1,8 @@
 """The one matcher behind `match`, `evaluate`, training and export: it ranks and decides."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -9,10 +10,11 @@ from edge_reid.features.photo import Photo
 from edge_reid.model.codes import Codes, pack_signs
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.threshold import Threshold
-from edge_reid.search.hamming import CodeTable
+from edge_reid.search.fusion import FusedTable
 from edge_reid.search.index import PointIndex
 from edge_reid.search.surfaces import Enrolled, Evidence, SurfaceSearch
 
+DEFAULT_TOP = 5  # candidates
 GLOBAL_NEIGHBOURS = 6  # proposed to the geometry check, for surfaces whose points recur poorly
 
 
@@ -29,11 +31,7 @@ class Decision:
     candidates: tuple[Scored, ...]  # best first, one per identity
     evidence: Mapping[int, Evidence] = field(default_factory=dict)  # by row
     shortlist: tuple[int, ...] = ()  # rows that `local` found, best first
-
-
-def likeness(distances: np.ndarray, bits: int) -> np.ndarray:
-    """The global members' score: 1 for equal codes, and about 0 for unrelated ones."""
-    return np.maximum(1 - 2 * distances / bits, 0)
+    verifying: float = 0.0  # the seconds that went into aligning and judging
 
 
 class Matcher:
@@ -44,7 +42,7 @@ class Matcher:
 
     def __init__(self, encoder: Encoder, threshold: Threshold, enrolled: Enrolled) -> None:
         self.encoder, self.threshold, self.enrolled = encoder, threshold, enrolled
-        self.table = CodeTable(encoder.bits // 64) if encoder.bits else None
+        self.table = FusedTable(encoder) if encoder.bits else None
         self.index = PointIndex()
         self.rows = self.photos = 0  # with and without the removed ones
         self._owners, self._alive = np.zeros(0, np.int64), np.zeros(0, np.bool_)
@@ -104,27 +102,26 @@ class Matcher:
         any_rotation: bool = False,
         among: np.ndarray | None = None,
         pad: bool = True,
+        neighbours: Callable[[np.ndarray, int], Sequence[int]] | None = None,
     ) -> Decision:
         """Decide who this is, as if only the rows marked in `among` were enrolled.
 
         With `pad`, identities that `local` found no likeness to fill the `top` candidates.
+        `neighbours` stands in for the method of that name, to try other global members.
         """
-        alive = self.alive if among is None else among & self.alive
-        default = self.threshold.at(self.photos if among is None else int(alive.sum()))
+        if not self.encoder.has_local:
+            return self.match_code(self._code(photo), top, threshold, among)
+        alive, default = self._visible(among)
         threshold = default if threshold is None else threshold
         wanted = max(top, 2)  # the runner-up can veto the best
-        if not self.encoder.has_local:
-            candidates = self._nearest(photo, alive, wanted)
-            return Decision(self._decide(candidates, threshold), candidates[:top])
+        propose = neighbours or partial(self.neighbours, photo)
 
         # A lowered threshold must not end the search at the first poor fit.
         enough = max(threshold, default)
         search = SurfaceSearch(
             photo, self.encoder, self.index, self.enrolled, self.owners, alive, enough
         )
-        search.run(
-            any_rotation, lambda: [c.row for c in self._nearest(photo, alive, GLOBAL_NEIGHBOURS)]
-        )
+        search.run(any_rotation, lambda: propose(alive, GLOBAL_NEIGHBOURS))
         ranked = search.ranked()
         candidates = self._by_identity(ranked, wanted)
         owner = self._decide(candidates, threshold)
@@ -132,24 +129,50 @@ class Matcher:
             ranked += [(row, 0.0) for row in search.also_ran()]
             candidates = self._by_identity(ranked, top)
             if len(candidates) < top:
-                ranked += [(other.row, 0.0) for other in self._nearest(photo, alive, top)]
+                ranked += [(row, 0.0) for row in propose(alive, top)]
                 candidates = self._by_identity(ranked, top)
-        return Decision(owner, candidates[:top], search.evidence, search.shortlist())
+        shortlist = search.shortlist()
+        return Decision(owner, candidates[:top], search.evidence, shortlist, search.verifying)
 
-    def distances(self, photo: Photo) -> np.ndarray:
-        """The Hamming distance of the global members' bits to every row."""
-        if self.table is None:
-            return np.zeros(self.rows, np.int32)
-        return self.table.distances(pack_signs(self.encoder.global_outputs(photo)))
+    def match_code(
+        self,
+        code: np.ndarray,
+        top: int = 1,
+        threshold: float | None = None,
+        among: np.ndarray | None = None,
+    ) -> Decision:
+        """`match` by the global members alone, for a photo whose code is known."""
+        alive, default = self._visible(among)
+        candidates = self._nearest(code, alive, max(top, 2))
+        owner = self._decide(candidates, default if threshold is None else threshold)
+        return Decision(owner, candidates[:top])
 
-    def _nearest(self, photo: Photo, alive: np.ndarray, wanted: int) -> tuple[Scored, ...]:
-        """The nearest identities by the global members."""
+    def distances(self, photo: Photo, among: np.ndarray) -> np.ndarray:
+        """By row, how near the global members find those marked in `among`. None is negative."""
         if self.table is None:
-            return ()
-        code, k = pack_signs(self.encoder.global_outputs(photo))[None], 4 * wanted
+            return np.zeros(self.rows)
+        return self.table.order(self._code(photo), among)
+
+    def neighbours(self, photo: Photo, alive: np.ndarray, wanted: int) -> list[int]:
+        """The best row of each of the identities that the global members find nearest."""
+        if self.table is None:
+            return []
+        return [found.row for found in self._nearest(self._code(photo), alive, wanted)]
+
+    def _code(self, photo: Photo) -> np.ndarray:
+        return pack_signs(self.encoder.global_outputs(photo))
+
+    def _visible(self, among: np.ndarray | None) -> tuple[np.ndarray, float]:
+        """The rows to search, and the threshold for so many."""
+        if among is None:
+            return self.alive, self.threshold.at(self.photos)
+        return (alive := among & self.alive), self.threshold.at(int(alive.sum()))
+
+    def _nearest(self, code: np.ndarray, alive: np.ndarray, wanted: int) -> tuple[Scored, ...]:
+        assert self.table is not None
+        k = 4 * wanted
         while True:
-            (distances,), (rows,) = self.table.nearest(code, k)
-            scores = likeness(distances, self.encoder.bits)
+            rows, scores = self.table.nearest(code, k, alive)
             kept = alive[rows]
             ranked = zip(rows[kept].tolist(), scores[kept].tolist(), strict=True)
             candidates = self._by_identity(list(ranked), wanted)

@@ -1,6 +1,7 @@
 """One query's search with the `local` member: vote, check the geometry, verify, stop early."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -134,7 +135,7 @@ class SurfaceSearch:
         self.votes: dict[int, float] = {}
         self.found: set[int] = set()  # the identities that have passed
         self.leaders: list[tuple[int, float]] = []
-        self.verified = 0
+        self.verified, self.verifying = 0, 0.0  # photos, and the seconds that they took
 
     def run(self, any_rotation: bool, global_neighbours: Callable[[], Iterable[int]]) -> None:
         """Look until an identity passes, or nothing is left to try."""
@@ -272,10 +273,12 @@ class SurfaceSearch:
                 break
             if item.score is not None or owner in self.found:
                 continue
+            start = time.perf_counter()
             grey = images.decode_grey(self.enrolled.stored_copy(item.row))
             score, odds = compare(self.photo, grey, item.pose, self.encoder.nets[JUDGE])
             self.evidence[item.row] = replace(item, score=score, odds=odds)
             self.verified += 1
+            self.verifying += time.perf_counter() - start
             if score >= self.threshold:
                 self.found.add(owner)
                 least = max(least, RIVAL_VOTES * item.strength)

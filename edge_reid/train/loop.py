@@ -3,17 +3,33 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from tqdm import trange
 
 WARM_UP = 0.15  # share of the steps; a gentle start spares weights that are already good
 WEIGHT_DECAY = 0.01  # keeps weights in a narrow range, which int8 resolves well
+STAGED_BYTES = 2 << 30
+CHUNK_VALUES = 1 << 23  # of input, in one pass
 
 
 def device() -> torch.device:
     """Where to train: CUDA when present, else the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def staged(inputs: np.ndarray) -> Tensor:
+    """`inputs` on `device()` if they are small enough, so that batches need not travel there."""
+    tensor = torch.from_numpy(inputs)
+    return tensor.to(device()) if inputs.nbytes <= STAGED_BYTES else tensor
+
+
+def apply(net: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    """The outputs, on the CPU, of a net that is on `device()`, in bounded memory."""
+    rows = max(CHUNK_VALUES // inputs[0].numel(), 1)
+    with torch.no_grad():
+        return torch.cat([net(part.to(device()).float()).cpu() for part in inputs.split(rows)])
 
 
 def optimise(

@@ -1,26 +1,25 @@
-"""The paper's net and recipe of `brightness`, `color` and `variance`, on raw window maps."""
+"""The paper's recipe for any member: random triplets, early stopping, and z-scores."""
 
 import copy
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm import trange
 
-from edge_reid.errors import DatasetError
-from edge_reid.features.windows import COLUMNS, ROWS
-from edge_reid.train.loop import device
+from edge_reid.train.loop import apply, device, staged
 from edge_reid.train.losses import triplet_loss
+from edge_reid.train.sampling import Numbers, draw_triplets
 
 # The authors' settings.
 HIDDEN = 100
 EMBEDDING = 50
 TRIPLETS = 10_000
 HELD_OUT = 1_000  # of the triplets, which decide when to stop
-BATCH = 100
 PATIENCE = 10  # epochs
-STEPS = 90_000  # 1,000 epochs; early stopping comes long before
+STEPS = 90_000  # early stopping comes long before
 
 BITS = 512  # the signs of the 50 outputs themselves would tie too often
 DEAD_SPREAD = 1e-4  # a unit that varies less, against a margin of 1, tells nothing
@@ -28,116 +27,131 @@ DEAD_SPREAD = 1e-4  # a unit that varies less, against a margin of 1, tells noth
 # int8's rounding until the bits were noise.
 FAINT_UNIT = 0.2
 SAMPLE = 10_000  # photos that means and deviations are taken over, at most
+SAMPLE_VALUES = 30_000_000  # and values, for the input's
+
+
+@dataclass(frozen=True)
+class Schedule:
+    batch: int = 100  # triplets
+    rate: float = 1e-3
+    chunk: int = 100  # triplets in memory at once; the gradients of a batch's chunks add up
+    mixed: bool = False  # whether CUDA computes in bfloat16, which pays for convolutions
+    scaled: bool = True  # whether the input is standardised
+
+
+USUAL = Schedule()
 
 
 class PaperNet(nn.Module):
-    """Window maps float32[n, channels, 16, 48] -> float32[n, 512], whose signs are the bits.
+    """`layers`, then float32[n, bits] whose signs are the bits.
 
-    The outputs lie at the same Euclidean distances as the z-scores of the paper's 50.
+    The outputs lie at the same Euclidean distances as the z-scores of the layers' own.
     """
 
     level: Tensor
     gain: Tensor
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, layers: nn.Sequential, schedule: Schedule = USUAL, bits: int = BITS) -> None:
         super().__init__()
         # The paper gives no input scale, and on plain grey levels Adam kills nearly every unit.
         self.register_buffer("level", torch.zeros(1))
         self.register_buffer("gain", torch.ones(1))
-        self.layers = nn.Sequential(
-            nn.Flatten(),
-            *_dense(channels * ROWS * COLUMNS, HIDDEN),
-            *_dense(HIDDEN, HIDDEN),
-            *_dense(HIDDEN, EMBEDDING),
-        )
+        self.layers, self.schedule = layers, schedule
+        size = [layer for layer in layers if isinstance(layer, nn.Linear)][-1].out_features
         # The z-score and the expansion are both linear, so one layer holds them.
-        self.expand = nn.Linear(EMBEDDING, BITS).requires_grad_(False)
-        self.set_z_score(torch.zeros(EMBEDDING), torch.ones(EMBEDDING))
+        self.expand = nn.Linear(size, bits).requires_grad_(False)
+        self.set_z_score(torch.zeros(size), torch.ones(size))
 
-    def forward(self, maps: Tensor) -> Tensor:
-        return self.expand(self.embed(maps))
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.expand(self.embed(inputs))
 
-    def embed(self, maps: Tensor) -> Tensor:
-        """The paper's own outputs, float32[n, 50]."""
-        return self.layers((maps - self.level) * self.gain)
+    def embed(self, inputs: Tensor) -> Tensor:
+        """The paper's own outputs."""
+        return self.layers((inputs - self.level) * self.gain)
 
     def set_z_score(self, mean: Tensor, spread: Tensor) -> None:
-        """Fix each unit's mean and standard deviation, both [50]. Dead units are left out."""
-        gaussian = np.random.default_rng(0).standard_normal((BITS, EMBEDDING))
+        """Fix each unit's mean and standard deviation. Dead units are left out."""
+        gaussian = np.random.default_rng(0).standard_normal(self.expand.weight.shape)
         orthonormal = torch.from_numpy(np.linalg.qr(gaussian)[0]).float()
         weight = orthonormal * torch.where(spread > DEAD_SPREAD, 1 / spread, 0)
         self.expand.load_state_dict({"weight": weight, "bias": -weight @ mean})
 
 
+def dense(*widths: int) -> list[nn.Module]:
+    """Layers from each width to the next."""
+    return [part for step in pairwise(widths) for part in activated(nn.Linear(*step))]
+
+
+def activated(layer: nn.Linear | nn.Conv2d) -> tuple[nn.Module, nn.Module]:
+    """A layer with a ReLU, initialised as in Keras, which the authors used."""
+    assert layer.bias is not None
+    nn.init.xavier_uniform_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer, nn.ReLU()
+
+
+def dense_net(inputs: int, size: int = EMBEDDING, bits: int = BITS) -> PaperNet:
+    return PaperNet(nn.Sequential(nn.Flatten(), *dense(inputs, HIDDEN, HIDDEN, size)), bits=bits)
+
+
 def fit(
     net: PaperNet,
-    maps: NDArray[np.float32],
-    labels: NDArray[np.integer],
+    inputs: np.ndarray,
+    labels: Numbers,
     seed: int,
     title: str,
-    steps: int = STEPS,
+    steps: int | None = None,
 ) -> None:
-    """Train `net` in place on window maps [n, channels, 16, 48] with labels [n].
+    """Train `net` in place on inputs [n, ...] with labels [n]. It stops early, or after `steps`.
 
-    It stops early, or after `steps` batches. `net` is left on the CPU in eval mode.
+    `net` is left on the CPU in eval mode.
     """
-    rng = np.random.default_rng(seed)
-    held_out, triplets = np.split(_draw_triplets(labels, rng), [HELD_OUT])
-    sample = torch.from_numpy(maps[rng.permutation(len(maps))[:SAMPLE]])
-    net.level.fill_(sample.mean().item())
-    net.gain.fill_(1 / max(sample.std().item(), DEAD_SPREAD))
-    net.to(device()).train()
-    optimiser = torch.optim.Adam(net.layers.parameters())
+    rng, schedule = np.random.default_rng(seed), net.schedule
+    held_out, triplets = np.split(draw_triplets(labels, TRIPLETS, rng), [HELD_OUT])
+    sample = rng.permutation(len(inputs))[:SAMPLE]
+    if schedule.scaled:
+        values = torch.from_numpy(inputs[sample[: SAMPLE_VALUES // inputs[0].size]]).float()
+        net.level.fill_(values.mean().item())
+        net.gain.fill_(1 / max(values.std().item(), DEAD_SPREAD))
+    photos = staged(inputs)
+    net.to(device())
+    optimiser = torch.optim.Adam(net.layers.parameters(), schedule.rate, fused=True)
 
-    def loss_of(batch: NDArray[np.integer]) -> Tensor:
-        photos = torch.from_numpy(maps[batch.T.ravel()]).to(device())
-        anchor, positive, negative = net.embed(photos).chunk(3)
-        return triplet_loss(anchor, positive, negative)
+    def embed(rows: Tensor) -> Tensor:
+        with torch.autocast("cuda", torch.bfloat16, enabled=schedule.mixed and rows.is_cuda):
+            return net.embed(rows).float()
 
-    best_loss, best_epoch, best_weights = np.inf, 0, copy.deepcopy(net.state_dict())
-    per_epoch = len(triplets) // BATCH
+    def descend(batch: Tensor) -> None:
+        optimiser.zero_grad()
+        for chunk in batch.split(schedule.chunk):
+            anchor, positive, negative = embed(photos[chunk.T.ravel()].to(device()).float()).chunk(
+                3
+            )
+            (triplet_loss(anchor, positive, negative) * len(chunk) / len(batch)).backward()
+        optimiser.step()
+
+    def held_out_loss() -> float:
+        needed, places = np.unique(held_out.T, return_inverse=True)
+        anchor, positive, negative = apply(embed, photos[needed])[places.ravel()].chunk(3)
+        return triplet_loss(anchor, positive, negative).item()
+
+    best_loss, best_epoch, best_weights = np.inf, 0, net.state_dict()
+    steps, per_epoch = steps or STEPS, len(triplets) // schedule.batch
     with trange(0, steps, per_epoch, desc=title, leave=False, disable=None) as starts:
         for epoch, done in enumerate(starts):
-            for batch in np.split(rng.permutation(triplets), per_epoch)[: steps - done]:
-                optimiser.zero_grad()
-                loss_of(batch).backward()
-                optimiser.step()
-            with torch.no_grad():
-                loss = loss_of(held_out).item()
+            net.train()
+            shuffled = torch.from_numpy(rng.permutation(triplets)).to(photos.device)
+            for batch in shuffled.split(schedule.batch)[: min(per_epoch, steps - done)]:
+                descend(batch)
+            net.eval()
+            loss = held_out_loss() if steps > per_epoch else 0  # one epoch leaves no choice
             if loss < best_loss:
                 best_loss, best_epoch, best_weights = loss, epoch, copy.deepcopy(net.state_dict())
             elif epoch - best_epoch >= PATIENCE:
                 break
     optimiser.zero_grad()
     net.load_state_dict(best_weights)
-    net.cpu().eval()
-    with torch.no_grad():
-        embeddings = net.embed(sample)
+    embeddings = apply(net.embed, photos[sample])
+    net.cpu()
     spread = embeddings.std(dim=0, correction=0)
     net.set_z_score(embeddings.mean(dim=0), spread * (spread > FAINT_UNIT * spread.max()))
-
-
-def _dense(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:
-    """A layer with a ReLU, initialised as in Keras, which the authors used."""
-    layer = nn.Linear(inputs, outputs)
-    nn.init.xavier_uniform_(layer.weight)
-    nn.init.zeros_(layer.bias)
-    return layer, nn.ReLU()
-
-
-def _draw_triplets(labels: NDArray[np.integer], rng: np.random.Generator) -> NDArray[np.integer]:
-    """Photo numbers [TRIPLETS, 3]: two photos of one identity and one of another."""
-    photos = np.argsort(labels, kind="stable")
-    _, starts, counts = np.unique(labels[photos], return_index=True, return_counts=True)
-    if len(counts) < 2 or counts.max() < 2:
-        raise DatasetError(
-            "the paper's recipe needs at least two identities, and two photos of one of them"
-        )
-    own = rng.choice(np.flatnonzero(counts > 1), TRIPLETS)
-    other = (own + rng.integers(1, len(counts), TRIPLETS)) % len(counts)
-    anchor = rng.integers(counts[own])
-    positive = (anchor + rng.integers(1, counts[own])) % counts[own]
-    negative = rng.integers(counts[other])
-    return photos[
-        starts[np.stack([own, own, other], 1)] + np.stack([anchor, positive, negative], 1)
-    ]

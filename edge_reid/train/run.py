@@ -20,12 +20,14 @@ from edge_reid.data.samples import Sample
 from edge_reid.data.simulate import PRESETS, simulate
 from edge_reid.errors import DatasetError, ModelError, PhotoError, UsageError
 from edge_reid.files import sync
+from edge_reid.model.encoder import Encoder
 from edge_reid.model.file import ASSETS, join_seen, split_seen
 from edge_reid.model.manifest import Manifest
-from edge_reid.train.nets import new_nets
+from edge_reid.train.nets import new_nets, torch_encoder
 
 BUILT_IN_RUN = ASSETS / "run"
 MANIFEST, WEIGHTS, SEEN, HELD_OUT = "run.json", "weights.npz", "seen.bin", "held-out"
+FITTING = "fitting"
 KEPT_QUALITY = 98  # calibration must see the photos' own noise, not a compressor's
 # The built-in run keeps no photos: these simulated identities of each preset stand in.
 SIMULATED_PRESET, SIMULATED_FIRST, SIMULATED_IDENTITIES = "built-in", 450_000, 30
@@ -35,9 +37,10 @@ SIMULATED_PRESET, SIMULATED_FIRST, SIMULATED_IDENTITIES = "built-in", 450_000, 3
 class Run:
     manifest: Manifest
     nets: Mapping[str, nn.Module]
-    seen: frozenset[
-        bytes
-    ]  # how the digests begin of the photos that it was trained or calibrated on
+    seen: frozenset[bytes]  # how the digests begin of the photos trained or calibrated on
+
+    def encoder(self) -> Encoder:
+        return torch_encoder(self.manifest.members, self.nets, self.manifest.fusion)
 
 
 def load_run(folder: Path) -> Run:
@@ -45,7 +48,7 @@ def load_run(folder: Path) -> Run:
         raise ModelError(f"{folder} is not a run: `edge-reid train` makes one")
     try:
         manifest = Manifest.from_json((folder / MANIFEST).read_bytes(), "run")
-        nets = new_nets(manifest.members)
+        nets = new_nets(manifest.members, manifest.fusion)
         with (folder / WEIGHTS).open("rb") as file, np.load(file) as weights:
             for name, net in nets.items():
                 keys = net.state_dict()
@@ -64,12 +67,12 @@ def held_out_photos(folder: Path, run: Run) -> Iterator[tuple[Sample, ...]]:
         with simulated_photos(SIMULATED_FIRST, SIMULATED_IDENTITIES) as samples:
             yield samples
     else:
-        yield _kept_photos(folder)
+        yield kept_photos(folder, HELD_OUT)
 
 
-def _kept_photos(folder: Path) -> tuple[Sample, ...]:
+def kept_photos(folder: Path, part: str) -> tuple[Sample, ...]:
     try:
-        samples = read_identity_folders(folder / HELD_OUT)
+        samples = read_identity_folders(folder / part)
     except DatasetError as error:
         raise ModelError(f"the run {folder} is damaged: {error}") from error
     for sample in samples:
@@ -78,7 +81,7 @@ def _kept_photos(folder: Path) -> tuple[Sample, ...]:
         except PhotoError as error:
             raise ModelError(f"the run {folder} is damaged: {sample.path}: {error}") from error
     if not 2 <= len({sample.identity for sample in samples}) < len(samples):
-        raise ModelError(f"the run {folder} is damaged: photos are missing from {HELD_OUT}")
+        raise ModelError(f"the run {folder} is damaged: photos are missing from {part}")
     return samples
 
 
@@ -108,7 +111,12 @@ def check_destination(folder: Path, force: bool) -> None:
 
 
 def save_run(
-    folder: Path, run: Run, held_out: Sequence[Sample], force: bool, half: bool = False
+    folder: Path,
+    run: Run,
+    held_out: Sequence[Sample],
+    force: bool,
+    half: bool = False,
+    fitting: Sequence[Sample] = (),
 ) -> None:
     """Write the run whole or not at all. Other files in a replaced run, such as exports, stay."""
     folder = folder.resolve()
@@ -116,7 +124,7 @@ def save_run(
     old = draft.with_suffix(".old")
     draft.mkdir(parents=True)
     try:
-        _write(draft, run, held_out, half)
+        _write(draft, run, {HELD_OUT: held_out, FITTING: fitting}, half)
         check_destination(folder, force)
         if folder.exists():
             folder.rename(old)
@@ -127,7 +135,7 @@ def save_run(
         shutil.rmtree(draft, ignore_errors=True)
     if old.exists():
         for path in old.iterdir():
-            if path.name not in (MANIFEST, WEIGHTS, SEEN, HELD_OUT):
+            if path.name not in (MANIFEST, WEIGHTS, SEEN, HELD_OUT, FITTING):
                 path.rename(folder / path.name)
         shutil.rmtree(old)
     sync(folder.parent)
@@ -138,7 +146,7 @@ def keep_photo(path: Path, pixels: np.ndarray) -> None:
     path.write_bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), KEPT_QUALITY, "BGR"))
 
 
-def _write(folder: Path, run: Run, held_out: Sequence[Sample], half: bool) -> None:
+def _write(folder: Path, run: Run, photos: Mapping[str, Sequence[Sample]], half: bool) -> None:
     weights = {
         f"{name}/{key}": (value.half() if half and value.ndim > 1 else value).numpy()
         for name, net in run.nets.items()
@@ -147,10 +155,11 @@ def _write(folder: Path, run: Run, held_out: Sequence[Sample], half: bool) -> No
     np.savez_compressed(folder / WEIGHTS, **weights)
     (folder / SEEN).write_bytes(join_seen(run.seen))
     (folder / MANIFEST).write_text(run.manifest.to_json("run"))
-    numbers: dict[str, int] = {}  # names could be anything, so folders are numbered
-    for position, sample in enumerate(held_out):
-        identity = numbers.setdefault(sample.identity, len(numbers))
-        path = folder / HELD_OUT / f"{identity:04d}" / f"{position:05d}.jpg"
-        keep_photo(path, images.load(sample.path))
+    for part, samples in photos.items():
+        numbers: dict[str, int] = {}  # names could be anything, so folders are numbered
+        for position, sample in enumerate(samples):
+            identity = numbers.setdefault(sample.identity, len(numbers))
+            path = folder / part / f"{identity:04d}" / f"{position:05d}.jpg"
+            keep_photo(path, images.load(sample.path))
     for path in folder.rglob("*"):
         sync(path)

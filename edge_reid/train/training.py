@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -13,7 +13,7 @@ from torch import nn
 from edge_reid import images
 from edge_reid.data.samples import Dataset, Sample
 from edge_reid.data.splits import split_identities
-from edge_reid.errors import DatasetError, PhotoError, UsageError
+from edge_reid.errors import DatasetError, PhotoError
 from edge_reid.evaluate.calibration import calibrate
 from edge_reid.evaluate.protocol import make_trial
 from edge_reid.evaluate.scoring import Scores, score
@@ -21,21 +21,17 @@ from edge_reid.evaluate.scratch import Unreadable
 from edge_reid.features.photo import Photo
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.file import SEEN_BYTES, load_model
-from edge_reid.model.manifest import FUSIONS, Manifest
-from edge_reid.model.members import (
-    GLOBAL_MEMBERS,
-    LOCAL,
-    LOCAL_BITS,
-    LOCAL_INPUT,
-    Member,
-    choose_members,
-)
+from edge_reid.model.fusion import FUSION_NET, LEARNED
+from edge_reid.model.manifest import Manifest
+from edge_reid.model.members import LOCAL, Member
 from edge_reid.parallel import in_order
 from edge_reid.progress import progress
-from edge_reid.train import paper, patches, windows
-from edge_reid.train.nets import new_nets, one_torch_thread, torch_encoder
+from edge_reid.train import patches
+from edge_reid.train.fusions import FITTING_IDENTITIES, FITTING_PHOTOS, fit_encoder
+from edge_reid.train.nets import DEEP, one_torch_thread, torch_encoder
 from edge_reid.train.own_pairs import own_pairs
-from edge_reid.train.run import BUILT_IN_RUN, Run, load_run
+from edge_reid.train.plan import Plan
+from edge_reid.train.run import Run
 
 HELD_OUT_SHARE = 0.2
 FEWEST_HELD_OUT = 4  # identities: two to fit the table's thresholds on, and two to score
@@ -45,51 +41,11 @@ TUNING_STEPS, TUNING_RATE = 300, 4e-4  # gentle, because `local` must stay good 
 
 
 @dataclass(frozen=True)
-class Preset:
-    members: tuple[Member, ...]
-    fit_global: Callable[..., None]
-    pretrained: bool
-
-
-PRESETS = {
-    "default": Preset(
-        (
-            *(Member(name, "contrast", windows.BITS) for name in GLOBAL_MEMBERS),
-            Member(LOCAL, LOCAL_INPUT, LOCAL_BITS),
-        ),
-        windows.fit,
-        pretrained=True,
-    ),
-    "paper": Preset(
-        tuple(Member(name, "raw", paper.BITS) for name in GLOBAL_MEMBERS),
-        paper.fit,
-        pretrained=False,
-    ),
-}
-
-
-@dataclass(frozen=True)
-class Plan:
-    preset: str
-    members: tuple[Member, ...]
-    fusion: str
-    seed: int
-
-
-@dataclass(frozen=True)
 class Trained:
     run: Run
     trained_on: tuple[Sample, ...]
     held_out: tuple[Sample, ...]
-
-
-def make_plan(preset: str, members: Iterable[str] | None, fusion: str, seed: int) -> Plan:
-    for kind, value, choices in (("preset", preset, PRESETS), ("fusion", fusion, FUSIONS)):
-        if value not in choices:
-            raise UsageError(f"no {kind} {value!r}: choose from {', '.join(choices)}")
-    offered = {member.name: member for member in PRESETS[preset].members}
-    names = choose_members(offered if members is None else members, offered)
-    return Plan(preset, tuple(offered[name] for name in names), fusion, seed)
+    fitting: tuple[Sample, ...]  # of those trained on, the photos that a fusion learned from
 
 
 def train(dataset: Dataset, plan: Plan, unreadable: Unreadable) -> Trained:
@@ -98,37 +54,51 @@ def train(dataset: Dataset, plan: Plan, unreadable: Unreadable) -> Trained:
     if not samples:
         raise DatasetError("the data set has query and gallery photos only, and none to train on")
     _split(samples, plan.seed)  # too few identities are refused before any photo is read
+    torch.manual_seed(plan.seed)
+    nets = plan.first_nets()
     examples = _read(samples, plan.members, unreadable)
     kept, held_out = _split(tuple(examples), plan.seed)
-
-    torch.manual_seed(plan.seed)
-    preset, nets = PRESETS[plan.preset], new_nets(plan.members)
-    if preset.pretrained:
-        built_in = load_run(BUILT_IN_RUN).nets
-        nets = {name: built_in[name] for name in nets}
     labels = np.unique([sample.identity for sample in kept], return_inverse=True)[1]
 
-    def fit_global(name: str) -> None:
-        maps = np.stack([examples[sample].features.pop(name) for sample in kept])
-        preset.fit_global(nets[name], maps, labels, plan.seed, name)
+    def fit_global(member: Member) -> None:
+        inputs = np.stack([examples[sample].features.pop(member.name) for sample in kept])
+        plan.fit(member, nets[member.name], inputs, labels)
 
-    # Nets this small gain more from a thread each than from sharing the cores in turn.
-    names = [member.name for member in plan.members if member.name != LOCAL]
+    small = [member for member in plan.members if member.name not in (LOCAL, *DEEP)]
     with one_torch_thread():
-        list(in_order(fit_global, names, threads=len(names)))
+        # Nets this small gain more from a thread each than from sharing the cores in turn.
+        list(in_order(fit_global, small, threads=len(small)))
         if LOCAL in nets and len(pairs := own_pairs(kept, load_model().encoder, plan.seed)):
             patches.fit(nets[LOCAL], pairs, plan.seed, TUNING_STEPS, TUNING_RATE)
+    for member in plan.members:
+        if member.name in DEEP:
+            fit_global(member)
+
+    fitting = fitting_photos(kept, plan.seed) if plan.fusion in LEARNED else ()
+    with one_torch_thread():
+        fused = fit_encoder(plan.fusion, torch_encoder(plan.members, nets), fitting, plan.seed)
+    if fused.net is not None:
+        nets[FUSION_NET] = fused.net
     seen = frozenset(example.digest[:SEEN_BYTES] for example in examples.values())
-    return Trained(finish(plan, nets, held_out, seen), kept, held_out)
+    run = finish(replace(plan, members=fused.members), nets, held_out, seen)
+    return Trained(run, kept, held_out, fitting)
 
 
 def finish(
     plan: Plan, nets: Mapping[str, nn.Module], held_out: Sequence[Sample], seen: frozenset[bytes]
 ) -> Run:
     with one_torch_thread():
-        threshold = calibrate(torch_encoder(plan.members, nets), held_out)
+        threshold = calibrate(torch_encoder(plan.members, nets, plan.fusion), held_out)
     manifest = Manifest(secrets.token_hex(16), plan.preset, plan.members, plan.fusion, threshold)
     return Run(manifest, nets, seen)
+
+
+def fitting_photos(samples: Sequence[Sample], seed: int) -> tuple[Sample, ...]:
+    """A few photos of some identities that have several, for a fusion to learn from."""
+    counts = Counter(sample.identity for sample in samples)
+    repeated = [sample for sample in samples if counts[sample.identity] > 1]
+    share = min(FITTING_IDENTITIES / len({sample.identity for sample in repeated}), 1)
+    return spread_photos(split_identities(repeated, share, seed)[1], FITTING_PHOTOS)
 
 
 def accuracy_table(trained: Trained, seed: int) -> dict[str, Scores]:
@@ -138,7 +108,7 @@ def accuracy_table(trained: Trained, seed: int) -> dict[str, Scores]:
     """
     fitting, scored = split_identities(trained.held_out, 0.5, seed + 1)
     trial = make_trial(Dataset(unsplit=tuple(replace(s, camera=None) for s in scored)), shots=1)
-    ensemble = torch_encoder(trained.run.manifest.members, trained.run.nets)
+    ensemble = trained.run.encoder()
     rows: dict[str, Encoder] = {m.name: ensemble.subset([m.name]) for m in ensemble.members}
     if len(rows) > 1:
         rows["ensemble"] = ensemble

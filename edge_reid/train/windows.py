@@ -1,4 +1,4 @@
-"""The default net and recipe of `brightness`, `color` and `variance`, on contrast maps."""
+"""Our net and recipe for the global members: maps of one value a window, kept in place."""
 
 import numpy as np
 import torch
@@ -7,12 +7,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edge_reid.features.windows import COLUMNS, ROWS
-from edge_reid.train.loop import device, optimise
+from edge_reid.train.loop import optimise
 from edge_reid.train.losses import contrastive_loss
+from edge_reid.train.sampling import Partners
 
 BITS = 1024
 FILTERS = 32  # twice as many match no better
-PLACES = (ROWS, COLUMNS // 6)  # coarse across, where crops move by the most windows
+PLACES = ROWS * (COLUMNS // 6)  # coarse across, where crops move by the most windows
 
 STEPS = 500  # accuracy on unseen identities has levelled off by then
 PAIRS = 64  # in a batch
@@ -23,6 +24,8 @@ SHARPNESS = 2.0  # the loss sees tanh(SHARPNESS × output), which is nearly the 
 TRAINED_NET_WORTH = 300  # in identities; at the full rate, 4 of them cost it 3 points of Rank-1
 SINGLE_PHOTO_WORTH = 0.02  # 300 identities of one photo teach about as much as 4 of five
 
+TRACKING = 0.05  # of each batch's mean, in the mean of maps that a stem is still changing
+
 MIRRORS = ((-1,), (-2,), (-2, -1))  # the axes to flip
 TRUSTED_IDENTITIES = 20  # the mean of fewer holds more of their own texture than of what all share
 SAMPLE = 2048  # photos that a mean is taken over: good to 2% of a standard deviation
@@ -32,27 +35,35 @@ CLUTTER = 0.5  # how much of another photo a made-up view holds, in place of a c
 
 
 class WindowNet(nn.Module):
-    """Contrast maps float32[n, channels, 16, 48] -> float32[n, 1024], whose signs are the bits.
+    """Contrast maps float32[n, channels, 16, 48] -> float32[n, bits], whose signs are the bits.
 
     Every place shares the same few weights, so a handful of identities is enough to train them.
+    A `stem` makes such maps of another input, and is trained with the rest.
     """
 
     mean_maps: Tensor
     mean_outputs: Tensor
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, bits: int = BITS, stem: nn.Module | None = None) -> None:
         super().__init__()
+        self.stem = stem
         self.filters = nn.Conv2d(channels, FILTERS, (3, 6), stride=(1, 2), padding=(1, 2))
-        self.project = nn.Conv2d(FILTERS, BITS // (PLACES[0] * PLACES[1]), 3, padding=1, bias=False)
+        self.project = nn.Conv2d(FILTERS, bits // PLACES, 3, padding=1, bias=False)
         # What all objects share, such as a palm's main lines, would give them all the same bits.
         self.register_buffer("mean_maps", torch.zeros(channels, ROWS, COLUMNS))
-        self.register_buffer("mean_outputs", torch.zeros(BITS))
+        self.register_buffer("mean_outputs", torch.zeros(bits))
 
-    def forward(self, maps: Tensor) -> Tensor:
-        return self.respond(maps - self.mean_maps).flatten(1) - self.mean_outputs
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.respond(self.centre(inputs)).flatten(1) - self.mean_outputs
+
+    def centre(self, inputs: Tensor) -> Tensor:
+        maps = inputs if self.stem is None else self.stem(inputs)
+        if self.training and self.stem is not None:
+            self.mean_maps.lerp_(maps.detach().mean(dim=0), TRACKING)
+        return maps - self.mean_maps
 
     def respond(self, centred: Tensor) -> Tensor:
-        """Maps less their mean -> [n, 8, 16, 8], the outputs before they are centred."""
+        """Maps less their mean -> [n, bits / 128, 16, 8], the outputs before they are centred."""
         return self.project(functional.avg_pool2d(self.filters(centred).relu(), (1, 3)))
 
 
@@ -62,25 +73,26 @@ def fit(
     labels: NDArray[np.integer],
     seed: int,
     title: str,
-    steps: int = STEPS,
+    steps: int | None = None,
 ) -> None:
-    """Train or fine-tune `net` in place on contrast maps [n, channels, 16, 48] with labels [n].
+    """Train or fine-tune `net` in place on its inputs `maps` [n, ...] with labels [n].
 
-    The time taken depends on `steps`, not on n. `net` is left on the CPU in eval mode.
+    The time taken depends on the steps, not on n. `net` is left on the CPU in eval mode.
     """
     rng = np.random.default_rng(seed)
     _, counts = np.unique(labels, return_counts=True)
-    _centre_maps(net.cpu(), maps, len(counts), rng)
-    pairs = _Pairs(maps, labels, net.mean_maps, rng)
+    if net.stem is None:
+        _centre_maps(net.cpu(), maps, len(counts), rng)
+    pairs = _Pairs(maps, labels, net, rng)
 
     def loss_of_step() -> Tensor:
-        views, surfaces = (tensor.to(device()) for tensor in pairs.draw())
+        views, surfaces = pairs.draw()
         responses = net.respond(views)
         centred = responses - responses.mean(dim=0)
         soft_bits = torch.tanh(centred * (SHARPNESS / _spread(centred))).flatten(1)
         return contrastive_loss(soft_bits[:PAIRS], soft_bits[PAIRS:], TEMPERATURE, surfaces)
 
-    optimise(net, loss_of_step, steps, _rate(net, counts), title)
+    optimise(net, loss_of_step, steps or STEPS, _rate(net, counts), title)
     _standardise_outputs(net, pairs)
 
 
@@ -91,23 +103,17 @@ class _Pairs:
         self,
         maps: NDArray[np.float32],
         labels: NDArray[np.integer],
-        mean_maps: Tensor,
+        net: WindowNet,
         rng: np.random.Generator,
     ) -> None:
-        self._maps, self._mean_maps, self._rng = maps, mean_maps, rng
-        self._photos = np.argsort(labels, kind="stable")
-        ordered = labels[self._photos]
-        self._starts = np.searchsorted(ordered, ordered, side="left")
-        self._counts = np.searchsorted(ordered, ordered, side="right") - self._starts
+        self._maps, self._net, self._rng = torch.from_numpy(maps), net, rng
+        self._labels, self._partners = labels, Partners(labels, rng)
 
     def draw(self) -> tuple[Tensor, Tensor]:
         """Centred maps [2 × PAIRS, channels, 16, 48], first views first, and labels [PAIRS]."""
-        first = self._rng.integers(len(self._photos), size=PAIRS // 2)
-        starts, counts = self._starts[first], self._counts[first]
-        onwards = self._rng.integers(1, np.maximum(counts, 2))
-        second = starts + (first - starts + onwards) % counts
+        first, second = self._partners.draw(PAIRS // 2)
         views = torch.stack([self._centred(first), self._centred(second)])
-        alone = torch.from_numpy(counts == 1)
+        alone = torch.from_numpy(first == second)
         if alone.any():
             views[1, alone] = self._made_up_views(views[0, alone])
         # A pair's mirror image joins as a stranger with the same kind of texture. Otherwise the net
@@ -116,21 +122,21 @@ class _Pairs:
         batch = torch.cat([views, views.flip(mirror)], dim=1).flatten(0, 1)
         # One roll for all: the net would tell pairs apart by the seams of their own.
         batch = batch.roll(self._rng.integers((ROWS, COLUMNS)).tolist(), dims=(-2, -1))
-        surfaces = torch.from_numpy(np.concatenate([starts, -1 - starts]))
+        surfaces = torch.from_numpy(np.concatenate([2 * self._labels[first] + n for n in (0, 1)]))
         # Channels last convolves faster on a CPU.
-        return batch.contiguous(memory_format=torch.channels_last), surfaces
+        return batch.contiguous(memory_format=torch.channels_last), surfaces.to(batch.device)
 
-    def _centred(self, positions: NDArray[np.integer]) -> Tensor:
-        return torch.from_numpy(self._maps[self._photos[positions]]) - self._mean_maps
+    def _centred(self, photos: NDArray[np.integer]) -> Tensor:
+        return self._net.centre(self._maps[photos].to(self._net.mean_maps.device))
 
     def _made_up_views(self, maps: Tensor) -> Tensor:
         """Stand-ins for the second photo of identities that have only one."""
         warps = np.tile(np.eye(2, 3, dtype=np.float32), (len(maps), 1, 1))
         warps[:, [0, 1], [0, 1]] += self._rng.normal(0, STRETCH, (len(maps), 2))
         warps[:, :, 2] = self._rng.normal(0, SLIP, (len(maps), 2))
-        grid = functional.affine_grid(torch.from_numpy(warps), [*maps.shape], align_corners=False)
+        grid = functional.affine_grid(maps.new_tensor(warps), [*maps.shape], align_corners=False)
         moved = functional.grid_sample(maps, grid, padding_mode="reflection", align_corners=False)
-        others = self._centred(self._rng.integers(len(self._photos), size=len(maps)))
+        others = self._centred(self._rng.integers(len(self._maps), size=len(maps)))
         return (moved + CLUTTER * others.flip(-1)) / (1 + CLUTTER**2) ** 0.5
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import product
 
 import pytest
@@ -11,7 +11,8 @@ from edge_reid.data.layouts import read_dataset
 from edge_reid.evaluate.scratch import stop
 from edge_reid.export.exporting import export
 from edge_reid.export.recipe import read_recipe
-from edge_reid.train import paper, training, windows
+from edge_reid.train import fusions, training, windows
+from edge_reid.train.plan import make_plan
 from edge_reid.train.run import save_run
 
 # Preset, target and precision.
@@ -24,17 +25,16 @@ CASES = [
 
 @contextmanager
 def few_steps():
-    default = replace(training.PRESETS["default"], fit_global=partial(windows.fit, steps=10))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(training.PRESETS, "default", default)
-        patch.setattr(paper, "fit", partial(paper.fit, steps=90))
+        patch.setattr(windows, "STEPS", 10)
+        patch.setattr(fusions, "MIXER_STEPS", 60)
         patch.setattr(training, "TUNING_STEPS", 10)
         yield
 
 
-def train(photos, members=None, preset="default", seed=0):
+def train(photos, members=None, preset="default", seed=0, fusion="concat"):
     with few_steps():
-        plan = training.make_plan(preset, members, "concat", seed)
+        plan = make_plan(preset, members, fusion, seed, deep_steps=2)
         return training.train(read_dataset(photos), plan, stop)
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from edge_reid.errors import DatasetError
-from edge_reid.train.paper import FAINT_UNIT, PaperNet, fit
+from edge_reid.train.paper import FAINT_UNIT, dense_net, fit
 
 
 def photos(identities=8, views=4):
@@ -17,7 +17,7 @@ def photos(identities=8, views=4):
 
 def trained(maps, labels, seed=0, **options):
     torch.manual_seed(0)
-    net = PaperNet(1)
+    net = dense_net(768)
     fit(net, maps, labels, seed, "test", **options)
     return net.requires_grad_(False)
 
@@ -27,7 +27,7 @@ def distances(rows):
 
 
 def test_the_net_has_the_papers_dense_layers():
-    weights = [values for values in PaperNet(3).parameters() if values.requires_grad][::2]
+    weights = [values for values in dense_net(2304).parameters() if values.requires_grad][::2]
     assert [tuple(values.shape) for values in weights] == [(100, 2304), (100, 100), (50, 100)]
 
 
@@ -52,7 +52,7 @@ def test_outputs_are_centred_and_keep_the_distances_of_the_z_scores():
 
 
 def test_a_unit_that_was_dead_in_training_never_moves_the_outputs():
-    net = PaperNet(1)
+    net = dense_net(768)
     net.set_z_score(torch.zeros(50), torch.arange(50.0))
     assert not net.expand(torch.eye(50)[0]).any()
 

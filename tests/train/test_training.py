@@ -10,6 +10,7 @@ from edge_reid.errors import DatasetError, UsageError
 from edge_reid.evaluate.scratch import stop
 from edge_reid.evaluate.seen import seen_identities
 from edge_reid.train import training
+from edge_reid.train.plan import make_plan
 from edge_reid.train.run import BUILT_IN_RUN, load_run
 from tests.export.runs import train, trained
 
@@ -72,13 +73,13 @@ def test_identities_with_one_photo_are_trained_on_and_never_held_out(lab, tmp_pa
 
 def test_too_few_identities_are_refused_before_any_photo_is_read():
     samples = tuple(Sample(Path(f"absent-{n}.jpg"), str(n // 2)) for n in range(11))
-    plan = training.make_plan("default", None, "concat", 0)
+    plan = make_plan("default", None, "concat", 0)
     with pytest.raises(DatasetError, match=r"at least 6 identities .* there are 5"):
         training.train(Dataset(unsplit=samples), plan, stop)
 
 
 def test_query_and_gallery_photos_are_never_trained_on(lab):
-    samples, plan = read_dataset(lab).unsplit, training.make_plan("paper", None, "concat", 0)
+    samples, plan = read_dataset(lab).unsplit, make_plan("paper", None, "concat", 0)
     with pytest.raises(DatasetError, match="none to train on"):
         training.train(Dataset(query=samples[::2], gallery=samples[1::2]), plan, stop)
 
@@ -88,13 +89,13 @@ def test_query_and_gallery_photos_are_never_trained_on(lab):
     [
         ("best", None, "concat", "default, paper"),
         ("default", None, "sum", "concat"),
-        ("default", ["colour"], "concat", "brightness, color, variance, local"),
-        ("paper", ["local"], "concat", "brightness, color, variance$"),
+        ("default", ["colour"], "concat", "brightness, color, variance, quantile, .*, local"),
+        ("paper", ["local"], "concat", "brightness, color, variance, .*, inception$"),
     ],
 )
 def test_a_wrong_choice_lists_the_right_ones(preset, members, fusion, choices):
     with pytest.raises(UsageError, match=f"choose from {choices}"):
-        training.make_plan(preset, members, fusion, 0)
+        make_plan(preset, members, fusion, 0)
 
 
 def test_held_out_photos_are_spread_over_an_identitys_series():

@@ -1,0 +1,1 @@
+"""Latency, size, memory and accuracy of every subset of a model's members."""

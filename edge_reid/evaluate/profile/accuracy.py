@@ -1,0 +1,109 @@
+"""Rank-1 of every subset, as `evaluate` ranks, from one encoding of each photo."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from edge_reid.data.samples import Sample
+from edge_reid.errors import DatasetError, PhotoError
+from edge_reid.evaluate.protocol import Trial
+from edge_reid.evaluate.scoring import NO_MATCHES, Examiner, led_by
+from edge_reid.evaluate.scratch import ScratchGallery, Unreadable
+from edge_reid.features.photo import Photo
+from edge_reid.model.codes import pack_signs
+from edge_reid.model.encoder import Encoder
+from edge_reid.model.fusion import VOTE
+from edge_reid.parallel import in_order
+from edge_reid.progress import progress
+from edge_reid.search.fusion import FusedTable, fuse
+from edge_reid.search.matcher import GLOBAL_NEIGHBOURS
+
+
+def rank1_of(
+    subsets: Sequence[Encoder], gallery: ScratchGallery, trial: Trial, unreadable: Unreadable
+) -> list[float]:
+    """`gallery` holds the trial's, with every member's code joined. No subset has a fusion net."""
+    ranker = _Ranker(subsets, gallery)
+
+    def asked(query: Sample) -> list[bool] | PhotoError | None:
+        try:
+            return ranker.hits(query, Photo(query.path))
+        except PhotoError as error:
+            return error
+
+    hits, queries = np.zeros(len(subsets)), 0
+    results = progress(in_order(asked, trial.queries), "matching", len(trial.queries))
+    for query, result in zip(trial.queries, results, strict=True):
+        if isinstance(result, PhotoError):
+            unreadable(query, result)
+        elif result is not None:
+            hits, queries = hits + result, queries + 1
+    if not queries:
+        raise DatasetError(NO_MATCHES)
+    return (hits / queries).tolist()
+
+
+class _Ranker:
+    def __init__(self, subsets: Sequence[Encoder], gallery: ScratchGallery) -> None:
+        self.subsets, self.gallery, self.matcher = subsets, gallery, gallery.matcher
+        self.examiner, self.encoder = Examiner(gallery, frozenset()), gallery.matcher.encoder
+        self.places = {member.name: at for at, member in enumerate(self.encoder.global_members)}
+        if self.matcher.table is not None:  # the vote keeps a table for each member
+            self.table = FusedTable(Encoder(self.encoder.members, {}, VOTE))
+            self.table.append(self.matcher.table.codes())
+
+    def hits(self, sample: Sample, photo: Photo) -> list[bool] | None:
+        """By subset, whether a true match comes first. None if there is no true match."""
+        own, ignored = self.examiner.masks(sample)
+        true, false, among = own & ~ignored, ~own & ~ignored, self.gallery.accepted & ~ignored
+        if not true.any():
+            return None
+        if self.places:
+            apart = self.table.apart(pack_signs(self.encoder.global_outputs(photo)))[:, ~ignored]
+
+        @cache
+        def order(fusion: str, weights: tuple[tuple[str, float], ...]) -> np.ndarray:
+            found = np.where(ignored, np.inf, 0)
+            if weights:
+                rows = apart[[self.places[name] for name, _ in weights]]
+                found[~ignored] = fuse(fusion, rows, [weight for _, weight in weights])
+            return found
+
+        @cache
+        def search(proposed: tuple[int, ...]) -> tuple[Sequence[int], bool]:
+            """The shortlist of `local`, and whether it asked the global members."""
+            asked = []
+
+            def neighbours(alive: np.ndarray, wanted: int) -> Sequence[int]:
+                asked.append(wanted)
+                return proposed
+
+            found = self.matcher.match(photo, among=among, pad=False, neighbours=neighbours)
+            return found.shortlist, bool(asked)
+
+        def hit(subset: Encoder) -> bool:
+            distances = order(
+                subset.fusion, tuple((m.name, m.weight) for m in subset.global_members)
+            )
+            if subset.has_local:
+                shortlist, asked = search(())
+                if asked and subset.global_members:
+                    shortlist = search(self._proposed(distances, true & among, false & among))[0]
+                distances = led_by(shortlist, distances, self.examiner.originals)
+            return bool(distances[true].min() < distances[false].min(initial=np.inf))
+
+        return list(map(hit, self.subsets))
+
+    def _proposed(
+        self, distances: np.ndarray, true: np.ndarray, false: np.ndarray
+    ) -> tuple[int, ...]:
+        """The true match, if it is among those that the global members would propose.
+
+        Their wrong proposals are refuted, so subsets that differ only in those share one search.
+        """
+        if not true.any():
+            return ()
+        nearest = int(np.flatnonzero(true)[distances[true].argmin()])
+        ahead = np.unique(self.matcher.owners[false & (distances < distances[nearest])])
+        return (nearest,) if len(ahead) < GLOBAL_NEIGHBOURS else ()

@@ -1,0 +1,33 @@
+"""The `export` command that makes a model of a subset."""
+
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from edge_reid.errors import ModelError
+from edge_reid.evaluate.profile.subsets import Subset
+from edge_reid.model.file import ASSETS
+from edge_reid.model.manifest import Manifest
+
+UNKNOWN_RUN, UNKNOWN_RECIPE = "RUN", "RECIPE"
+
+
+def export_command(subset: Subset, manifest: Manifest, budget_ms: float) -> str:
+    """A model knows its run by id alone, so the run is looked for here and beside the model."""
+    mixed = "+" in manifest.precision
+    return shlex.join([
+        "edge-reid", "export", _run_folder(manifest.run, Path(subset.model).parent),
+        "--target", manifest.target,
+        *(("--recipe", UNKNOWN_RECIPE) if mixed else ("--precision", manifest.precision)),
+        "--members", ",".join(subset.members),
+        "--out", f"within-{budget_ms:g}ms.reid",
+    ])  # fmt: skip
+
+
+def _run_folder(run: str, beside: Path) -> str:
+    for folder in (ASSETS, Path(), beside):
+        for path in (*folder.glob("run.json"), *folder.glob("*/run.json")):
+            with suppress(OSError, ModelError):
+                if Manifest.from_json(path.read_bytes(), "run").run == run:
+                    return "builtin" if folder is ASSETS else str(path.parent)
+    return UNKNOWN_RUN

@@ -1,0 +1,164 @@
+"""Measure a model, and choose among the subsets of several."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from edge_reid.data.layouts import read_dataset
+from edge_reid.data.samples import Sample
+from edge_reid.data.simulate import FIRST_UNSEEN, simulate
+from edge_reid.errors import DatasetError, PhotoError
+from edge_reid.evaluate.profile import load, memory
+from edge_reid.evaluate.profile.accuracy import rank1_of
+from edge_reid.evaluate.profile.latency import Latencies
+from edge_reid.evaluate.profile.stopwatch import TimedEncoder
+from edge_reid.evaluate.protocol import Trial, make_trial
+from edge_reid.evaluate.scoring import score
+from edge_reid.evaluate.scratch import ScratchGallery, Unreadable
+from edge_reid.features.photo import Photo
+from edge_reid.model.codes import Codes
+from edge_reid.model.encoder import Encoder
+from edge_reid.model.file import Model
+from edge_reid.model.fusion import NN_TRIPLET
+from edge_reid.model.members import LOCAL
+
+SIMULATED_IDENTITIES = 100
+WEIGHED = 20  # photos, for the bytes that one takes in a gallery
+
+
+@dataclass(frozen=True)
+class Times:
+    ms: float  # the median
+    p95_ms: float
+
+    @classmethod
+    def of(cls, milliseconds: np.ndarray) -> "Times":
+        return cls(*np.percentile(milliseconds, (50, 95)).round(3).tolist())
+
+
+@dataclass(frozen=True)
+class Subset:
+    model: str
+    members: tuple[str, ...]
+    fusion: str
+    ms: float
+    p95_ms: float
+    stages: Mapping[str, Times]
+    bytes: int  # of the model file
+    bytes_per_photo: int  # its codes and its stored copy
+    peak_bytes: int | None
+    rank1: float | None
+    pareto: bool = False
+
+    @property
+    def merit(self) -> tuple[float, ...]:
+        """Without a data set, more members are taken to be better, and `local` to be best."""
+        return (LOCAL in self.members, len(self.members)) if self.rank1 is None else (self.rank1,)
+
+
+@contextmanager
+def simulated_trial() -> Iterator[Trial]:
+    """Photos to time where none are given: the preset on which `local` works hardest."""
+    with TemporaryDirectory() as scratch:
+        simulate("gate", Path(scratch), SIMULATED_IDENTITIES, FIRST_UNSEEN, views=3)
+        yield make_trial(read_dataset(Path(scratch)), shots=1)
+
+
+def measure(
+    name: str,
+    model: Model,
+    trial: Trial,
+    scored: bool,
+    size: int,
+    threads: int,
+    unreadable: Unreadable,
+) -> list[Subset]:
+    """Every subset, timed in a gallery of `size` photos. If `scored`, with the trial's Rank-1."""
+    encoder, threshold = model.encoder, model.manifest.threshold
+    names = [member.name for member in encoder.members]
+    subsets = [
+        encoder.subset(chosen) for n in range(len(names)) for chosen in combinations(names, n + 1)
+    ]
+    joined, failed = TimedEncoder(encoder.members, encoder.nets), set()
+
+    def report(sample: Sample, error: PhotoError) -> None:
+        failed.add(sample)
+        unreadable(sample, error)
+
+    rank1: dict[Encoder, float] = {}
+    with ScratchGallery(joined, threshold) as whole, ScratchGallery(joined, threshold) as part:
+        whole.fill(trial.gallery, screen=True, unreadable=report)
+        if not whole.samples:
+            raise DatasetError("no photo of the gallery can be read")
+        if scored:
+            plain = [subset for subset in subsets if subset.fusion != NN_TRIPLET]
+            rank1 = dict(zip(plain, rank1_of(plain, whole, trial, report), strict=True))
+            for subset in set(subsets) - set(plain):
+                rank1[subset] = score(subset, threshold, trial, report).rank1
+        gallery = whole if size >= len(whole.samples) else part
+        if gallery is part:
+            part.fill(whole.samples[:size], screen=True)
+        queries = load.timed_queries(gallery, [s for s in trial.queries if s not in failed], size)
+        load.pad(gallery, size)
+        latencies = Latencies(encoder, gallery.matcher, queries, threads)
+        stages = [latencies.stages(subset) for subset in subsets]
+        index_bytes = gallery.matcher.index.count * gallery.matcher.index.entries[:1].nbytes
+
+    photos = [sample.path for sample in load.spaced(whole.samples, WEIGHED)]
+    peaks = {member: memory.peak_bytes(model, member, photos) for member in names}
+    picture, points = _stored_bytes(encoder, photos)
+
+    def described(subset: Encoder, times: Mapping[str, np.ndarray]) -> Subset:
+        members = tuple(member.name for member in subset.members)
+        total = Times.of(np.sum(list(times.values()), axis=0))
+        searched = size * subset.bits // 8 + index_bytes * subset.has_local
+        codes = len(Codes.without_points(np.zeros(subset.bits // 64, np.uint64)).to_bytes())
+        return Subset(
+            name, members, subset.fusion, total.ms, total.p95_ms,
+            stages={stage: Times.of(ms) for stage, ms in times.items()},
+            bytes=model.bytes_with(subset),
+            bytes_per_photo=picture + codes + points * subset.has_local,
+            peak_bytes=_peak(peaks, members, searched),
+            rank1=rank1.get(subset),
+        )  # fmt: skip
+
+    return list(map(described, subsets, stages))
+
+
+def with_front(subsets: Sequence[Subset]) -> list[Subset]:
+    """The fastest first. A subset is on the Pareto front if none as fast has as much merit."""
+    marked, best = [], None
+    for subset in sorted(sorted(subsets, key=lambda s: s.merit, reverse=True), key=lambda s: s.ms):
+        leads = best is None or subset.merit > best
+        best = subset.merit if leads else best
+        marked.append(replace(subset, pareto=leads))
+    return marked
+
+
+def best_within(subsets: Sequence[Subset], budget_ms: float) -> Subset | None:
+    """Among equals, one with `local`, which alone withstands shared marks; then the fastest."""
+    fitting = (subset for subset in subsets if subset.p95_ms <= budget_ms)
+    return max(fitting, key=lambda s: (s.merit, LOCAL in s.members, -s.p95_ms), default=None)
+
+
+def _stored_bytes(encoder: Encoder, paths: Sequence[Path]) -> tuple[int, int]:
+    """The mean size of a photo's stored copy, and of its points."""
+    photos, local = list(map(Photo, paths)), encoder.subset([LOCAL])
+    bare = len(Codes.without_points(np.zeros(0, np.uint64)).to_bytes())
+    points = fmean(len(local.encode(photo).to_bytes()) - bare for photo in photos)
+    return round(fmean(len(photo.stored_copy) for photo in photos)), round(points)
+
+
+def _peak(peaks: Mapping[str, int | None], members: Sequence[str], gallery: int) -> int | None:
+    """The leanest member's process stands for what all share: Python and the libraries."""
+    known = {name: peak for name, peak in peaks.items() if peak is not None}
+    if len(known) < len(peaks):
+        return None
+    shared = min(known.values())
+    return shared + sum(known[name] - shared for name in members) + gallery

@@ -1,0 +1,1 @@
+"""The protocol and the analyses of the paper on heterogeneous ensembles."""

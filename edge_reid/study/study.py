@@ -1,0 +1,161 @@
+"""Run a study in a folder of its own, or take it up where it stopped."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+from edge_reid import images
+from edge_reid.data.samples import Dataset, Sample
+from edge_reid.errors import PhotoError, UsageError
+from edge_reid.evaluate.scratch import Unreadable
+from edge_reid.files import staged
+from edge_reid.model.members import LOCAL
+from edge_reid.parallel import in_order
+from edge_reid.progress import progress
+from edge_reid.study.analyses import BASELINE, Figures, analyse, example
+from edge_reid.study.ensembles import Bench
+from edge_reid.study.folds import Fold, make_folds
+from edge_reid.study.trainings import Trainings, resized
+from edge_reid.train import inception
+from edge_reid.train.plan import Plan
+
+VERSION = 1
+SETTINGS, RESULTS, REPORT = "settings.json", "results.json", "report.html"
+COPIES_NAMED = 5
+
+Say = Callable[[str], None]
+
+
+def run_study(
+    dataset: Dataset, plan: Plan, count: int, folder: Path, say: Say, unreadable: Unreadable
+) -> Figures:
+    """Write the results, and return them. A data set's own split is ignored."""
+    if any(member.name == LOCAL for member in plan.members):
+        raise UsageError(f"a study is of the paper's members: measure {LOCAL} with `evaluate`")
+    pooled = (dataset.train, dataset.gallery, dataset.query, dataset.unsplit)
+    samples = list({sample.path: sample for part in pooled for sample in part}.values())
+    make_folds(samples, count, plan.seed)  # what it refuses is refused before any photo is read
+    digests = _digests(samples, unreadable)
+    samples = list(digests)
+    folds = make_folds(samples, count, plan.seed)
+    settings = _claim(folder, plan, count, digests)
+    copies = _copies(samples, list(digests.values()), folds)
+    if copies:
+        say(f"{len(copies)} queries are copies of a gallery photo, which inflates accuracy:")
+        for path in copies[:COPIES_NAMED]:
+            say(f"  {path}")
+
+    trainings, names = Trainings(folder, samples, folds), [member.name for member in plan.members]
+    if BASELINE in names and trainings.load(count - 1, BASELINE) is None:
+        inception.pretrained()  # so that a failed download costs no training
+    say(f"Studying {plan.describe()}")
+    for member in plan.members:
+        trainings.complete(plan, member, say)
+    kept = {name: [trainings.get(at, name).seconds for at in range(count)] for name in names}
+    order = sorted(set(names) - {BASELINE}, key=lambda name: sum(kept[name]))
+    each = [_fold_results(trainings, plan, at, order) for at in progress(range(count), "analysing")]
+    results = settings | {
+        "identities": len({sample.identity for sample in samples}),
+        "photos": len(samples),
+        "devices": sorted({device for fold in each for device in fold["devices"]}),
+        "copies": [str(path) for path in copies],
+        "example": each[0]["example"],
+        **_over_folds([fold["figures"] for fold in each]),
+    }
+    _write(folder / RESULTS, results)
+    return results
+
+
+def _fold_results(trainings: Trainings, plan: Plan, at: int, order: Sequence[str]) -> Figures:
+    names = [member.name for member in plan.members]
+    every = {*names, *(name for member in plan.members for name in resized(member).values())}
+    kept = {name: trainings.get(at, name) for name in every}
+    outputs = {name: training.outputs for name, training in kept.items()}
+    bench = Bench(trainings.samples, trainings.labels, trainings.folds[at], outputs)
+    # A member that is added or trained again changes the stamp.
+    stamp = [*order, *(f"{name} {kept[name].seconds}" for name in sorted(kept))]
+    path, saved = trainings.path(at, "figures.json"), {}
+    with suppress(OSError, ValueError):
+        saved = json.loads(path.read_bytes())
+    if saved.get("stamp") != stamp:
+        saved = {"stamp": stamp, "figures": analyse(bench, plan.members, kept, order, plan.seed)}
+        _write(path, saved)
+
+    def shown(number: int) -> dict[str, str]:
+        sample = trainings.samples[number]
+        return {"image": str(sample.path), "identity": sample.identity}
+
+    query, matches = example(bench, names)
+    found = {name: list(map(shown, numbers)) for name, numbers in matches.items()}
+    return saved | {
+        "example": {"query": shown(query), "matches": found},
+        "devices": [training.device for training in kept.values()],
+    }
+
+
+def _over_folds(each: Sequence[Any]) -> Figures:
+    """Trees of one shape -> that shape, with each number's mean, deviation and values."""
+    if isinstance(each[0], dict):
+        return {key: _over_folds([fold[key] for fold in each]) for key in each[0]}
+    return {"mean": fmean(each), "std": pstdev(each), "folds": list(each)}
+
+
+def _digests(samples: Sequence[Sample], unreadable: Unreadable) -> dict[Sample, bytes]:
+    """Of the pixels of each photo that can be read."""
+
+    def digest(sample: Sample) -> bytes | PhotoError:
+        try:
+            return images.digest(images.load(sample.path))
+        except PhotoError as error:
+            return error
+
+    digests, results = {}, progress(in_order(digest, samples), "reading", len(samples))
+    for sample, result in zip(samples, results, strict=True):
+        if isinstance(result, PhotoError):
+            unreadable(sample, result)
+        else:
+            digests[sample] = result
+    return digests
+
+
+def _copies(
+    samples: Sequence[Sample], digests: Sequence[bytes], folds: Sequence[Fold]
+) -> list[Path]:
+    copies = []
+    for fold in folds:
+        enrolled = {digests[number] for number in fold.gallery}
+        copies += [samples[number].path for number in fold.queries if digests[number] in enrolled]
+    return copies
+
+
+def _claim(folder: Path, plan: Plan, count: int, digests: dict[Sample, bytes]) -> Figures:
+    """Begin a study in `folder`, or check that the one there is this one. Members may differ."""
+    listing = [(sample.identity, sample.camera, digest.hex()) for sample, digest in digests.items()]
+    settings = {
+        "format": "edge-reid study",
+        "version": VERSION,
+        "data": hashlib.sha256(json.dumps(listing).encode()).hexdigest(),
+        "preset": plan.preset,
+        "folds": count,
+        "seed": plan.seed,
+        "deep_steps": plan.deep_steps,
+    }
+    if not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*"))):
+        _write(folder / SETTINGS, settings)
+    try:
+        earlier = dict(json.loads((folder / SETTINGS).read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise UsageError(f"{folder} exists and is not a study: choose another --out") from error
+    if changed := [key for key in settings if earlier.get(key) != settings[key]]:
+        what = "other photos" if changed[0] == "data" else f"{changed[0]} {earlier.get(changed[0])}"
+        raise UsageError(f"{folder} holds a study with {what}: choose another --out")
+    return settings
+
+
+def _write(path: Path, figures: Figures) -> None:
+    with staged(path) as draft:
+        draft.write_text(json.dumps(figures, indent=1) + "\n")
