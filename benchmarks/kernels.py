@@ -12,9 +12,14 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.references import plain_graph, plain_quantiles
 from benchmarks.sources import Sources
 from benchmarks.targets import Target
 from benchmarks.timing import best_seconds
+from edge_reid.data.simulate import photograph, surface
+from edge_reid.features.graph import spot_graph
+from edge_reid.features.photo import DENSE_GRAPH, Photo
+from edge_reid.features.quantiles import column_quantiles
 from edge_reid.features.windows import CELL, HEIGHT, WIDTH, window_maps
 from edge_reid.jit import kernel
 from edge_reid.search.hamming import CodeTable
@@ -63,6 +68,7 @@ def run(sources: Sources) -> Iterator[Target]:
     try:
         yield _windows()
         yield from _hamming()
+        yield from _further_features()
     finally:
         cv2.setNumThreads(threads[0])
         faiss.omp_set_num_threads(threads[1])
@@ -76,6 +82,25 @@ def _windows() -> Target:
     ours, *theirs = best_seconds(partial(window_maps, pixels), *peers, budget=0.3)
     detail = f"{ours * 1e6:.1f} µs against {min(theirs) * 1e6:.0f} µs"
     return Target("window statistics, × OpenCV", min(theirs) / ours, 10, detail=detail)
+
+
+def _further_features() -> Iterator[Target]:
+    """As each recipe asks for them."""
+    photo = Photo(photograph("lab", 0, 0, surface("lab", 0)))
+    grey, patches = photo.grey_strip, (photo.relief[0], photo.half_strip)
+    for name, kernel_form, plain_form, *cases in (
+        ("quantiles, × NumPy", column_quantiles, plain_quantiles, (grey,), (grey, HEIGHT // CELL)),
+        ("graph, × SciPy", spot_graph, plain_graph, patches, (*patches, *DENSE_GRAPH)),
+    ):
+        times = [
+            best_seconds(partial(kernel_form, *c), partial(plain_form, *c), budget=0.3)
+            for c in cases
+        ]
+        detail = "; ".join(
+            f"{recipe} recipe {ours * 1e6:.0f} µs against {plain * 1e6:,.0f} µs"
+            for recipe, (ours, plain) in zip(("the paper's", "our"), times, strict=True)
+        )
+        yield Target(name, min(plain / ours for ours, plain in times), 5, detail=detail)
 
 
 def _window_sums(integral: NDArray) -> NDArray[np.float32]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from edge_reid import Gallery
-from tests.export.runs import CASES, exported
+from tests.export.runs import CASES, MEMBERS, exported, member_model
 
 VARIABLE = "EDGE_REID_OLD_PYTHON"
 
@@ -73,3 +73,12 @@ def test_fresh_exports_enrol_and_match(answers, lab, preset, target, precision):
     same_photo, other_view, stranger = answers(exported(lab, preset, target, precision)[0])
     assert (same_photo, stranger) == ("0000001", None)
     assert other_view == "0000001" or (preset, other_view) == ("paper", None)
+
+
+@pytest.mark.parametrize(("preset", "member", "target", "precision"), MEMBERS)
+def test_the_papers_further_members_enrol_and_match(
+    answers, lab, preset, member, target, precision
+):
+    same_photo, _, stranger = answers(member_model(lab, preset, member, target, precision)[0])
+    assert stranger is None
+    assert same_photo == "0000001" or (preset, same_photo) == ("paper", None)

@@ -60,7 +60,9 @@ class Photo:
         """The columns' quantiles in each band of rows, averaged to one value a window."""
         bands = quantiles.column_quantiles(self.grey_strip, windows.ROWS).reshape(-1, windows.WIDTH)
         maps = cv2.resize(bands, (windows.COLUMNS, len(bands)), interpolation=cv2.INTER_AREA)
-        return windows.contrast(np.asarray(maps, np.float32).reshape(-1, windows.ROWS, windows.COLUMNS))
+        return windows.contrast(
+            np.asarray(maps, np.float32).reshape(-1, windows.ROWS, windows.COLUMNS)
+        )
 
     @once
     def relief(self) -> np.ndarray:

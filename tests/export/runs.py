@@ -9,32 +9,61 @@ import pytest
 
 from edge_reid.data.layouts import read_dataset
 from edge_reid.evaluate.scratch import stop
+from edge_reid.export import samples
 from edge_reid.export.exporting import export
 from edge_reid.export.recipe import read_recipe
-from edge_reid.train import fusions, training, windows
+from edge_reid.train import fusions, paper, training, windows
 from edge_reid.train.plan import make_plan
 from edge_reid.train.run import save_run
 
-# Preset, target and precision.
-QUICK = [("default", "onnx", "int8"), ("default", "tflite", "int8"), ("paper", "tflite", "int8")]
-CASES = [
-    pytest.param(*case, marks=[] if case in QUICK else [pytest.mark.matrix])
-    for case in product(["default", "paper"], ["onnx", "tflite"], ["fp32", "fp16", "int8"])
-]
+PRESETS, TARGETS = ["default", "paper"], ["onnx", "tflite"]
+
+
+def matrix(quick, *axes):
+    """Every case, of which only the `quick` ones run outside the full matrices."""
+    return [
+        pytest.param(*case, marks=[] if case in quick else [pytest.mark.matrix])
+        for case in product(*axes)
+    ]
+
+
+CASES = matrix(
+    [("default", "onnx", "int8"), ("default", "tflite", "int8"), ("paper", "tflite", "int8")],
+    PRESETS, TARGETS, ["fp32", "fp16", "int8"],
+)  # fmt: skip
+MEMBERS = matrix(
+    [
+        ("default", "quantile", "onnx", "int8"),
+        ("default", "graph", "tflite", "int8"),
+        ("paper", "graph", "onnx", "int8"),
+        ("default", "image", "tflite", "int8"),
+        ("default", "inception", "onnx", "int8"),
+    ],
+    PRESETS, ["quantile", "graph", "image", "inception"], TARGETS, ["int8"],
+)  # fmt: skip
+FUSED = matrix(
+    [
+        ("default", "nn-triplet", "tflite"),
+        ("default", "weighted-accuracy", "onnx"),
+        ("default", "vote", "onnx"),
+    ],
+    PRESETS, ["nn-triplet", "weighted-triplet", "weighted-accuracy", "vote"], TARGETS,
+)  # fmt: skip
 
 
 @contextmanager
-def few_steps():
+def few_steps(paper_steps=None):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(windows, "STEPS", 10)
+        patch.setattr(paper, "STEPS", paper_steps or paper.STEPS)
         patch.setattr(fusions, "MIXER_STEPS", 60)
         patch.setattr(training, "TUNING_STEPS", 10)
         yield
 
 
-def train(photos, members=None, preset="default", seed=0, fusion="concat"):
-    with few_steps():
-        plan = make_plan(preset, members, fusion, seed, deep_steps=2)
+def train(photos, members=None, preset="default", seed=0, fusion="concat", paper_steps=None):
+    with few_steps(paper_steps):
+        plan = make_plan(preset, members, fusion, seed, deep_steps=1)
         return training.train(read_dataset(photos), plan, stop)
 
 
@@ -64,3 +93,22 @@ def exported(lab, preset, target, precision):
     queries = 2000 if (preset, precision) == ("paper", "int8") else 100
     recipe = quick_recipe(queries, target=target, precision=precision)
     return out, export(run_folder(lab, preset), recipe, out)
+
+
+@cache
+def fused_run(lab, preset, fusion, members=("brightness", "color", "variance")):
+    result = train(lab, members, preset, fusion=fusion, paper_steps=20)
+    folder = lab.with_name("-".join([preset, fusion, *members]))
+    save_run(folder, result.run, result.held_out, force=False, fitting=result.fitting)
+    return folder
+
+
+@cache
+def member_model(lab, preset, member, target, precision):
+    """The path of a model of one member, and the report."""
+    out = lab.with_name(f"{preset}-{member}-{target}-{precision}.reid")
+    # A net that has barely been trained has toss-ups, so only its bits are held to account.
+    recipe = quick_recipe(8, target=target, precision=precision, budget=100)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(samples, "PHOTOS", 48)
+        return out, export(fused_run(lab, preset, "concat", (member,)), recipe, out)
