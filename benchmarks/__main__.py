@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.sources import Sources
 
-SUITES = ("kernels", "training", "surfaces", "speed", "safety", "real")
+SUITES = ("kernels", "training", "profiling", "surfaces", "speed", "safety", "real")
 SLOW = ("scale",)  # renders and enrols 100,000 blocks, so it runs only when named
 
 

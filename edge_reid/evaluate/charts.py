@@ -9,7 +9,7 @@ from edge_reid.evaluate.page import tag
 
 WIDTH, HALF_WIDTH, HEIGHT = 700, 480, 330
 LEFT, RIGHT, TOP, BOTTOM = 66, 20, 44, 46  # margins
-LETTER, LINE = 7, 15  # the room that text takes
+LETTER, LINE = 8, 15  # the room that text takes
 INK, GRID = "#1c2024", "#e3e6ea"
 BLUE, ORANGE, RED = "#0b6bcb", "#e08a00", "#c4342b"
 COLOURS = (BLUE, ORANGE, "#1a7f4b", RED, "#7b4bc4", "#0aa5b5", "#5b636b")

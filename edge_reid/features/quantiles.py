@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from edge_reid.jit import kernel
 
 LEVELS = (0.2, 0.5, 0.8)
-TALLEST = 255  # a band's pixels are counted in 8 bits, which makes the vectors longest
 
 
 def column_quantiles(grey: NDArray[np.uint8], bands: int = 1) -> NDArray[np.float32]:
@@ -14,41 +13,50 @@ def column_quantiles(grey: NDArray[np.uint8], bands: int = 1) -> NDArray[np.floa
 
     Between two pixels a quantile is interpolated, as numpy does.
     """
-    if grey.ndim != 2 or grey.dtype != np.uint8 or len(grey) % bands:
-        raise ValueError(f"{grey.dtype}{list(grey.shape)} is not uint8[H, W] in {bands} bands")
-    if not 2 <= len(grey) // bands <= TALLEST:
-        raise ValueError(f"a band must have 2 to {TALLEST} rows, not {len(grey) // bands}")
-    found = np.empty((len(LEVELS), bands, grey.shape[1]), np.float32)
-    _fill(np.ascontiguousarray(grey).reshape(bands, -1, grey.shape[1]), found)
+    if grey.ndim != 2 or grey.dtype != np.uint8 or len(grey) % bands or len(grey) < 2 * bands:
+        raise ValueError(
+            f"{grey.dtype}{list(grey.shape)} is not uint8[H, W] in {bands} bands of 2 rows or more"
+        )
+    # Side by side, the bands make rows long enough for whole vectors.
+    rows = (
+        grey.reshape(bands, -1, grey.shape[1]).swapaxes(0, 1).copy().reshape(len(grey) // bands, -1)
+    )
+    _sort_columns(rows)
+    return _interpolate(rows).reshape(len(LEVELS), bands, -1)
+
+
+@kernel
+def _sort_columns(rows: NDArray[np.uint8]) -> None:
+    """By Batcher's merge exchange, whose steps are the same for every column."""
+    flat, width, top = rows.ravel(), rows.shape[1], 1
+    while 2 * top < len(rows):
+        top *= 2
+    bit = top
+    while bit:
+        span, wanted, gap = top, 0, bit
+        while gap:
+            # Rows are exchanged in runs of `bit`, and a run is one stretch of memory.
+            for y in range(wanted, len(rows) - gap, 2 * bit):
+                count = min(bit, len(rows) - gap - y) * width
+                _exchange(flat[y * width :][:count], flat[(y + gap) * width :][:count])
+            span, wanted, gap = span // 2, bit, span - bit
+        bit //= 2
+
+
+@kernel
+def _exchange(upper: NDArray[np.uint8], lower: NDArray[np.uint8]) -> None:
+    for x in range(len(upper)):
+        upper[x], lower[x] = min(upper[x], lower[x]), max(upper[x], lower[x])
+
+
+@kernel
+def _interpolate(rows: NDArray[np.uint8]) -> NDArray[np.float32]:
+    found = np.empty((len(LEVELS), rows.shape[1]), np.float32)
+    for level in range(len(LEVELS)):
+        place = LEVELS[level] * (len(rows) - 1)
+        low, high, share = rows[int(place)], rows[int(place) + 1], np.float32(place % 1)
+        for x in range(len(low)):
+            found[level, x] = (
+                np.float32(low[x]) * (np.float32(1) - share) + np.float32(high[x]) * share
+            )
     return found
-
-
-@kernel
-def _fill(bands: NDArray[np.uint8], found: NDArray[np.float32]) -> None:
-    _, height, width = bands.shape
-    low, high = np.empty(width, np.uint8), np.empty(width, np.uint8)
-    for band in range(len(bands)):
-        for level in range(len(LEVELS)):
-            place = LEVELS[level] * (height - 1)
-            _select(bands[band], int(place), low)
-            _select(bands[band], int(place) + 1, high)
-            share = np.float32(place - int(place))
-            for x in range(width):
-                found[level, band, x] = low[x] + share * (np.float32(high[x]) - np.float32(low[x]))
-
-
-@kernel
-def _select(rows: NDArray[np.uint8], place: int, chosen: NDArray[np.uint8]) -> None:
-    """The value at `place` of each sorted column, found bit by bit in all columns at once."""
-    width = len(chosen)
-    tried, below = np.empty(width, np.uint8), np.empty(width, np.uint8)
-    chosen[:] = 0
-    for bit in range(7, -1, -1):
-        for x in range(width):
-            tried[x], below[x] = chosen[x] | (1 << bit), 0
-        for y in range(len(rows)):
-            row = rows[y]
-            for x in range(width):
-                below[x] += row[x] < tried[x]
-        for x in range(width):
-            chosen[x] = tried[x] if below[x] <= np.uint8(place) else chosen[x]

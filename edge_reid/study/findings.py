@@ -7,7 +7,7 @@ from edge_reid.model.fusion import CONCAT
 from edge_reid.study.analyses import BASELINE, Figures
 from edge_reid.train.nets import CHANNELS
 
-NEAR = 0.02  # of Rank-1; or one standard deviation over the folds, if that is more
+NEAR = 0.03  # of Rank-1: about the error of a mean over five folds of 100 queries
 FASTER = 10
 
 
@@ -35,7 +35,7 @@ def findings(results: Figures) -> Iterator[Finding]:
         )
         yield Finding(
             "Concatenation is at or near the top",
-            best["mean"] - joined <= max(NEAR, best["std"]),
+            best["mean"] - joined <= NEAR,
             f"Rank-1 {joined:.3f}; the best is {fusion}, {best['mean']:.3f} ± {best['std']:.3f}",
         )
     seconds = {name: row["seconds"]["mean"] for name, row in results["members"].items()}

@@ -74,7 +74,7 @@ def _tables(results: Figures) -> Iterator[Element]:
             ),
         )
     rows = results["members"] | results["fusions"]
-    heads = [f"{title} Rank-{k}" for title in SPACES.values() for k in TABLED]
+    heads = [f"{title} Rank\N{NON-BREAKING HYPHEN}{k}" for title in SPACES.values() for k in TABLED]
     accuracy = [
         (
             name,

@@ -17,12 +17,12 @@ def test_quantiles_are_numpys(bands):
 
 
 @settings(deadline=None)
-@given(arrays(np.uint8, st.tuples(st.integers(2, 255), st.integers(1, 70))))
+@given(arrays(np.uint8, st.tuples(st.integers(2, 300), st.integers(1, 70))))
 def test_so_they_are_at_any_size_and_with_ties(grey):
     np.testing.assert_allclose(column_quantiles(grey), plain_quantiles(grey), atol=1e-3)
 
 
-@pytest.mark.parametrize(("shape", "bands"), [((256, 4), 1), ((10, 4), 3), ((4, 4), 4), ((4,), 1)])
+@pytest.mark.parametrize(("shape", "bands"), [((10, 4), 3), ((4, 4), 4), ((4,), 1)])
 def test_a_shape_that_the_kernel_would_misread_is_refused(shape, bands):
     with pytest.raises(ValueError, match="band"):
         column_quantiles(np.zeros(shape, np.uint8), bands)
