@@ -84,7 +84,8 @@ def agreement(
     for members, ours, real in zip(SUBSETS, np.min(derived, 0), np.min(measured, 0), strict=True):
         subset, megabytes = subsets[members], process(folder / f"{members}.db", known[0].parent)[1]
         detail = (
-            f"median {ours[0]:.2f} against {real[0]:.2f} ms, p95 {ours[1]:.2f} against {real[1]:.2f}; "
+            f"median {ours[0]:.2f} against {real[0]:.2f} ms, "
+            f"p95 {ours[1]:.2f} against {real[1]:.2f}; "
             f"{subset['peak_bytes'] / 1e6:.0f} against {megabytes:.0f} MB; "
             f"{subset['bytes']:,} against {models[members].stat().st_size:,} bytes"
         )

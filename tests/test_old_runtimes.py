@@ -75,10 +75,8 @@ def test_fresh_exports_enrol_and_match(answers, lab, preset, target, precision):
     assert other_view == "0000001" or (preset, other_view) == ("paper", None)
 
 
-@pytest.mark.parametrize(("preset", "member", "target", "precision"), MEMBERS)
-def test_the_papers_further_members_enrol_and_match(
-    answers, lab, preset, member, target, precision
-):
-    same_photo, _, stranger = answers(member_model(lab, preset, member, target, precision)[0])
+@pytest.mark.parametrize(("preset", "member", "target"), MEMBERS)
+def test_the_papers_further_members_enrol_and_match(answers, lab, preset, member, target):
+    same_photo, _, stranger = answers(member_model(lab, preset, member, target)[0])
     assert stranger is None
     assert same_photo == "0000001" or (preset, same_photo) == ("paper", None)

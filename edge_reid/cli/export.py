@@ -15,7 +15,8 @@ def export(
     ] = None,
     target: Annotated[str | None, typer.Option(metavar="onnx|tflite", help="The runtime.")] = None,
     precision: Annotated[
-        str | None, typer.Option(metavar="fp32|fp16|int8", help="By default int8.")
+        str | None,
+        typer.Option(metavar="fp32|fp16|int8", help="By default int8, where it is safe."),
     ] = None,
     members: Members = None,
     recipe_file: Annotated[
@@ -40,7 +41,7 @@ def export(
     elif run == Path("builtin") and not run.exists():
         run = BUILT_IN_RUN
     source = "the built-in model's run" if run == BUILT_IN_RUN else f"the run {run}"
-    say(f"Exporting {source} to {recipe.precision} {recipe.target}.")
+    say(f"Exporting {source} to {recipe.target}.")
     result = exporting.export(run, recipe, out)
     table([("net", "bit agreement"), *result.agreement.items()])
     print()

@@ -52,7 +52,9 @@ def export(folder: Path, recipe: Recipe, out: Path) -> Exported:
         fused, originals = fit_encoder(fusion, Encoder(chosen.members, nets), fitting, 0), run.nets
         if fused.net is not None:
             rows = np.hstack([nets[m.name](inputs[m.name]) for m in chosen.global_members])
-            blob = convert(fused.net, _halves(rows)[0], recipe.target, recipe.precision, signs=True)
+            blob = convert(
+                fused.net, _halves(rows)[0], recipe.target, recipe.precision_of(None), signs=True
+            )
             inputs[FUSION_NET], blobs[FUSION_NET] = rows, blob
             nets[FUSION_NET] = load_net(recipe.target, blob)
             originals = {**originals, FUSION_NET: fused.net}
@@ -72,14 +74,15 @@ def export(folder: Path, recipe: Recipe, out: Path) -> Exported:
             + _advice(min(agreement, key=lambda net: agreement[net]), trained, recipe, "budget")
         )
 
-    precision = "+".join(sorted({recipe.precision_of(net) for net in blobs if net != JUDGE}))
+    members = tuple(replace(m, precision=recipe.precision_of(m)) for m in trained.members)
+    precisions = sorted({recipe.precision_of(member) for member in members})
     manifest = replace(
         run.manifest,
-        members=trained.members,
+        members=members if len(precisions) > 1 else trained.members,
         fusion=fusion,
         threshold=after,
         target=recipe.target,
-        precision=precision,
+        precision="+".join(precisions),
     )
     tests = {net: self_test_rows(net, rows) for net, rows in inputs.items()}
     model = Model(pack_model(manifest, blobs, tests, run.seen), str(out))
@@ -96,7 +99,7 @@ def _convert(
             run.nets[net],
             _halves(inputs[net])[0],
             recipe.target,
-            recipe.precision_of(member.name),
+            recipe.precision_of(member),
             batch=LOCAL_BATCH if net == LOCAL else 1,
             # The search reads the magnitudes of `local`'s outputs too, as a fusion net does.
             signs=member.name != LOCAL and fusion != NN_TRIPLET,
@@ -132,11 +135,12 @@ def _check_bits(
 
 def _advice(weakest: str, trained: Encoder, recipe: Recipe, limit: str) -> str:
     member, ways = LOCAL if weakest == JUDGE else weakest, []
-    if finer := FINER.get(recipe.precision_of(member)):
+    owner = next((each for each in trained.members if each.name == member), None)
+    if finer := FINER.get(recipe.precision_of(owner)):
         if member not in recipe.precisions:
             ways.append(f"--precision {finer}")
-        if member != FUSION_NET:
+        if owner:
             ways.append(f'{member} = "{finer}" under [precisions] in a recipe')
-    if len(trained.members) > 1 and member != FUSION_NET:
+    if len(trained.members) > 1 and owner:
         ways.append(f"--members without {member}")
     return f"Try {', or '.join([*ways, f'a looser {limit} in a recipe'])}."

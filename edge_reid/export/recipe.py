@@ -9,7 +9,7 @@ import tomli
 
 from edge_reid.errors import UsageError
 from edge_reid.model.file import ASSETS
-from edge_reid.model.members import MEMBERS, choose_members
+from edge_reid.model.members import MEMBERS, Member, choose_members
 from edge_reid.model.runtime import Precision, Target
 
 # Below the fewest queries, one flip would be a fifth of the default budget.
@@ -19,15 +19,18 @@ RANGES = {"budget": (0, 100), "bit_agreement": (0, 1), "queries": (500, 1_000_00
 @dataclass(frozen=True)
 class Recipe:
     target: Target
-    precision: Precision
     precisions: Mapping[str, Precision]  # of the members that differ from the rest
     budget: float  # in points
     bit_agreement: float
     queries: int
     members: list[str] | None = None
+    precision: Precision | None = None  # None leaves each member its usual one
 
-    def precision_of(self, member: str) -> Precision:
-        return self.precisions.get(member, self.precision)
+    def precision_of(self, member: Member | None) -> Precision:
+        """None stands for the fusion net."""
+        if member is None:
+            return self.precision or "int8"
+        return self.precisions.get(member.name, self.precision or member.usual_precision)
 
 
 def read_recipe(file: Path | None = None, **flags: Any) -> Recipe:
@@ -46,7 +49,7 @@ def read_recipe(file: Path | None = None, **flags: Any) -> Recipe:
         if names:
             choose_members(map(str, names), MEMBERS)
     _check_choice("target", recipe.target, Target)
-    for precision in (recipe.precision, *recipe.precisions.values()):
+    for precision in (given.get("precision", "int8"), *recipe.precisions.values()):
         _check_choice("precision", precision, Precision)
     for key, (low, high) in RANGES.items():
         kinds = (int,) if key == "queries" else (int, float)

@@ -8,6 +8,7 @@ import numpy as np
 from edge_reid.errors import UsageError
 from edge_reid.features import pixels
 from edge_reid.features.photo import Photo
+from edge_reid.model.runtime import Precision
 
 LOCAL = "local"  # gives many codes per photo, with positions
 JUDGE = "judge"  # the second net of `local`, which compares two aligned photos
@@ -52,6 +53,12 @@ class Member:
     input: str  # the preprocessing that the net was trained on
     bits: int
     weight: float = 1.0  # of each of its bits in a distance; the weighted fusions set it
+    precision: str | None = None  # of its nets, in a model whose members differ in that
+
+    @property
+    def usual_precision(self) -> Precision:
+        """Rounding InceptionV3's weights alone to int8 flips a tenth of its bits."""
+        return "fp16" if (self.name, self.input) == ("inception", "raw") else "int8"
 
     @property
     def nets(self) -> tuple[str, ...]:

@@ -33,13 +33,13 @@ CASES = matrix(
 )  # fmt: skip
 MEMBERS = matrix(
     [
-        ("default", "quantile", "onnx", "int8"),
-        ("default", "graph", "tflite", "int8"),
-        ("paper", "graph", "onnx", "int8"),
-        ("default", "image", "tflite", "int8"),
-        ("default", "inception", "onnx", "int8"),
+        ("default", "quantile", "onnx"),
+        ("default", "graph", "tflite"),
+        ("paper", "graph", "onnx"),
+        ("default", "image", "tflite"),
+        ("default", "inception", "onnx"),
     ],
-    PRESETS, ["quantile", "graph", "image", "inception"], TARGETS, ["int8"],
+    PRESETS, ["quantile", "graph", "image", "inception"], TARGETS,
 )  # fmt: skip
 FUSED = matrix(
     [
@@ -104,11 +104,11 @@ def fused_run(lab, preset, fusion, members=("brightness", "color", "variance")):
 
 
 @cache
-def member_model(lab, preset, member, target, precision):
+def member_model(lab, preset, member, target):
     """The path of a model of one member, and the report."""
-    out = lab.with_name(f"{preset}-{member}-{target}-{precision}.reid")
+    out = lab.with_name(f"{preset}-{member}-{target}.reid")
     # A net that has barely been trained has toss-ups, so only its bits are held to account.
-    recipe = quick_recipe(8, target=target, precision=precision, budget=100)
+    recipe = quick_recipe(8, target=target, budget=100)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(samples, "PHOTOS", 48)
         return out, export(fused_run(lab, preset, "concat", (member,)), recipe, out)

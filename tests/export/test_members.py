@@ -17,12 +17,11 @@ def answers(model, photo, tmp_path):
         return gallery.match(photo(2)), gallery.match(photo(1, 1)), gallery.match(photo(9))
 
 
-@pytest.mark.parametrize(("preset", "member", "target", "precision"), MEMBERS)
-def test_a_member_trains_exports_and_matches(
-    lab, photo, tmp_path, preset, member, target, precision
-):
-    path, report = member_model(lab, preset, member, target, precision)
-    assert report.agreement[member] > (0.9 if precision == "int8" else 0.99)
+@pytest.mark.parametrize(("preset", "member", "target"), MEMBERS)
+def test_a_member_trains_exports_and_matches(lab, photo, tmp_path, preset, member, target):
+    path, report = member_model(lab, preset, member, target)
+    precision = "fp16" if (preset, member) == ("paper", "inception") else "int8"
+    assert (report.model.manifest.precision, report.agreement[member] > 0.9) == (precision, True)
     same, _, stranger = answers(path, photo, tmp_path)
     assert (same.candidates[0].identity, same.score, stranger.identity) == ("block-2", 1, None)
 

@@ -132,13 +132,13 @@ def measure(
 
 
 def with_front(subsets: Sequence[Subset]) -> list[Subset]:
-    """The fastest first. A subset is on the Pareto front if none as fast has as much merit."""
-    marked, best = [], None
-    for subset in sorted(sorted(subsets, key=lambda s: s.merit, reverse=True), key=lambda s: s.ms):
-        leads = best is None or subset.merit > best
-        best = subset.merit if leads else best
-        marked.append(replace(subset, pareto=leads))
-    return marked
+    """The fastest first. On the Pareto front are those that no other beats in time and merit."""
+    front: dict[tuple[float, ...], float] = {}  # the time in which each new best merit is reached
+    ordered = sorted(sorted(subsets, key=lambda s: s.merit, reverse=True), key=lambda s: s.ms)
+    for subset in ordered:
+        if subset.merit > max(front, default=()):
+            front[subset.merit] = subset.ms
+    return [replace(subset, pareto=front.get(subset.merit) == subset.ms) for subset in ordered]
 
 
 def best_within(subsets: Sequence[Subset], budget_ms: float) -> Subset | None:
