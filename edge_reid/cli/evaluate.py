@@ -7,8 +7,6 @@ import typer
 from edge_reid.cli.options import DatasetPath, Json, ModelName, Pattern, Shots
 from edge_reid.cli.output import Failures, emit, say, table
 
-COPIES_NAMED = 5
-
 
 def evaluate(
     path: DatasetPath,
@@ -25,7 +23,7 @@ def evaluate(
     from edge_reid.evaluate.page import check_report_path
     from edge_reid.evaluate.report import write_report
     from edge_reid.evaluate.scoring import examine
-    from edge_reid.evaluate.seen import unseen_trial
+    from edge_reid.evaluate.seen import report_copies, unseen_trial
     from edge_reid.model.file import load_model
 
     check_report_path(report)
@@ -35,10 +33,7 @@ def evaluate(
     failures = Failures()
     examination = examine(model.encoder, model.manifest.threshold, trial, failures.add_once)
     scores = examination.scores
-    if scores.copies:
-        say(f"{scores.copies} queries are copies of a gallery photo, which inflates accuracy:")
-        for query in [o.query for o in examination.outcomes if o.copied][:COPIES_NAMED]:
-            say(f"  {query.path}")
+    report_copies([each.query.path for each in examination.outcomes if each.copied], say)
     if as_json:
         emit(True, asdict(scores))
     else:

@@ -19,6 +19,7 @@ def export(
         typer.Option(metavar="fp32|fp16|int8", help="By default int8, where it is safe."),
     ] = None,
     members: Members = None,
+    fusion: Annotated[str | None, typer.Option(help="By default the run's.")] = None,
     recipe_file: Annotated[
         Path | None, typer.Option("--recipe", metavar="FILE", help="Settings in TOML.")
     ] = None,
@@ -29,7 +30,11 @@ def export(
         from edge_reid.export.recipe import read_recipe
 
         recipe = read_recipe(
-            recipe_file, target=target, precision=precision, members=member_names(members)
+            recipe_file,
+            target=target,
+            precision=precision,
+            fusion=fusion,
+            members=member_names(members),
         )
         from edge_reid.export import exporting
         from edge_reid.train.run import BUILT_IN_RUN

@@ -65,7 +65,9 @@ def profile(
         subsets = with_front([
             subset
             for name, model in models.items()
-            for subset in measure(name, model, trial, bool(given), size, threads, failures.add_once)
+            for subset in measure(
+                name, model, trial, bool(given), size, threads, failures.add_once, say
+            )
         ])  # fmt: skip
 
     record = {"machine": machine(), "gallery": size, "threads": threads}

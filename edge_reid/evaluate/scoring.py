@@ -124,6 +124,10 @@ class Examiner:
             ignored |= own & _equal(self.cameras, sample.camera)
         return own, ignored
 
+    def is_copy(self, photo: Photo, ignored: np.ndarray) -> bool:
+        original = self.gallery.first_row.get(images.digest(photo.pixels), -1)
+        return bool((~ignored & (self.originals == original)).any())
+
     def ask(self, sample: Sample, photo: Photo) -> list[Outcome]:
         matcher, accepted = self.matcher, self.gallery.accepted
         own, ignored = self.masks(sample)
@@ -135,13 +139,12 @@ class Examiner:
             if true.any():
                 distances = self._distances(photo, found.shortlist, ~ignored)
                 nearest = np.flatnonzero(true)[distances[true].argmin()]
-                original = self.gallery.first_row.get(images.digest(photo.pixels), -1)
                 outcome = replace(
                     outcome,
                     ranking=rank(distances, true, ~own & ~ignored),
                     own=self.gallery.samples[nearest],
                     refused=not accepted[true].any(),
-                    copied=bool((~ignored & (self.originals == original)).any()),
+                    copied=self.is_copy(photo, ignored),
                 )
             outcomes.append(outcome)
         if sample.identity in self.withheld:

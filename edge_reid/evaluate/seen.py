@@ -1,13 +1,23 @@
-"""Identities that a model has met in training or calibration say nothing about new ones."""
+"""What inflates accuracy: identities that a model has met, and queries that the gallery holds."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from edge_reid import images
 from edge_reid.data.samples import Dataset, Sample
 from edge_reid.errors import DatasetError, PhotoError
 from edge_reid.evaluate.protocol import Trial, make_trial, tested_photos
 from edge_reid.model.file import SEEN_BYTES
+
+COPIES_NAMED = 5
+
+
+def report_copies(queries: Sequence[Path], say: Callable[[str], None]) -> None:
+    if queries:
+        say(f"{len(queries)} queries are copies of a gallery photo, which inflates accuracy:")
+    for path in queries[:COPIES_NAMED]:
+        say(f"  {path}")
 
 
 def unseen_trial(

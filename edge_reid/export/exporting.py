@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from edge_reid.errors import ExportError
+from edge_reid.errors import ExportError, UsageError
 from edge_reid.evaluate.calibration import calibrate, refit, scarcity_note
 from edge_reid.export.comparison import Comparison, compare
 from edge_reid.export.convert import convert
@@ -42,7 +42,11 @@ def export(folder: Path, recipe: Recipe, out: Path) -> Exported:
     offered = [member.name for member in run.manifest.members]
     names = choose_members(offered if recipe.members is None else recipe.members, offered)
     chosen = run.encoder().subset(names)
-    fusion = run.manifest.fusion if len(chosen.global_members) > 1 else CONCAT
+    fusion = (recipe.fusion or run.manifest.fusion) if len(chosen.global_members) > 1 else CONCAT
+    if fusion in LEARNED and run.manifest.fusion not in LEARNED:
+        raise UsageError(
+            f"this run keeps no photos to fit {fusion} on: train with --fusion {fusion}"
+        )
     fitting = kept_photos(folder, FITTING) if fusion in LEARNED else ()
     with held_out_photos(folder, run) as samples, TemporaryDirectory() as temp, one_torch_thread():
         inputs = net_inputs(chosen, rounds(samples, Path(temp)))

@@ -9,6 +9,7 @@ import tomli
 
 from edge_reid.errors import UsageError
 from edge_reid.model.file import ASSETS
+from edge_reid.model.fusion import FUSIONS
 from edge_reid.model.members import MEMBERS, Member, choose_members
 from edge_reid.model.runtime import Precision, Target
 
@@ -24,6 +25,7 @@ class Recipe:
     bit_agreement: float
     queries: int
     members: list[str] | None = None
+    fusion: str | None = None  # None keeps the run's
     precision: Precision | None = None  # None leaves each member its usual one
 
     def precision_of(self, member: Member | None) -> Precision:
@@ -49,6 +51,8 @@ def read_recipe(file: Path | None = None, **flags: Any) -> Recipe:
         if names:
             choose_members(map(str, names), MEMBERS)
     _check_choice("target", recipe.target, Target)
+    if recipe.fusion not in (None, *FUSIONS):
+        raise UsageError(f"no fusion {recipe.fusion!r}: choose from {', '.join(FUSIONS)}")
     for precision in (given.get("precision", "int8"), *recipe.precisions.values()):
         _check_choice("precision", precision, Precision)
     for key, (low, high) in RANGES.items():

@@ -73,8 +73,10 @@ class FusedTable:
         order[among] = fuse(self.fusion, self.apart(code)[:, among], self.weights)
         return order
 
-    def nearest(self, code: np.ndarray, k: int, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest k rows or fewer, and their scores, which never rise.
+    def nearest(
+        self, code: np.ndarray, k: int, among: np.ndarray, fusion: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest k rows or fewer under `fusion`, and their scores, which never rise.
 
         Rows that `among` does not mark may be among them.
         """
@@ -84,11 +86,10 @@ class FusedTable:
         apart, rows = self.apart(code), np.arange(len(among))
         if not among.all():  # a rank depends on who else is there
             apart, rows = apart.compress(among, axis=1), rows[among]
-        order = fuse(self.fusion, apart, self.weights)
+        order = fuse(fusion, apart, self.weights)
         best = np.argpartition(order, k)[:k] if k < len(order) else np.arange(len(order))
         best = best[np.lexsort((best, order[best]))]
         scores = likeness(np.dot(self.weights, apart[:, best]), self.bits)
-        # Where the vote overrules the distance, the two then tie, and the answer is unknown.
         return rows[best], np.minimum.accumulate(scores)
 
     def apart(self, code: np.ndarray) -> np.ndarray:

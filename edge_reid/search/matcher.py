@@ -9,6 +9,7 @@ import numpy as np
 from edge_reid.features.photo import Photo
 from edge_reid.model.codes import Codes, pack_signs
 from edge_reid.model.encoder import Encoder
+from edge_reid.model.fusion import CONCAT, VOTE
 from edge_reid.model.threshold import Threshold
 from edge_reid.search.fusion import FusedTable
 from edge_reid.search.index import PointIndex
@@ -143,8 +144,13 @@ class Matcher:
     ) -> Decision:
         """`match` by the global members alone, for a photo whose code is known."""
         alive, default = self._visible(among)
-        candidates = self._nearest(code, alive, max(top, 2))
-        owner = self._decide(candidates, default if threshold is None else threshold)
+        threshold = default if threshold is None else threshold
+        candidates = self._nearest(code, alive, max(top, 2), self.encoder.fusion)
+        owner = self._decide(candidates, threshold)
+        if owner is not None and self.encoder.fusion == VOTE:
+            # The vote may rank far down a rival that scores as well.
+            by_distance = self._decide(self._nearest(code, alive, 2, CONCAT), threshold)
+            owner = owner if by_distance == owner else None
         return Decision(owner, candidates[:top])
 
     def distances(self, photo: Photo, among: np.ndarray) -> np.ndarray:
@@ -157,7 +163,8 @@ class Matcher:
         """The best row of each of the identities that the global members find nearest."""
         if self.table is None:
             return []
-        return [found.row for found in self._nearest(self._code(photo), alive, wanted)]
+        nearest = self._nearest(self._code(photo), alive, wanted, self.encoder.fusion)
+        return [found.row for found in nearest]
 
     def _code(self, photo: Photo) -> np.ndarray:
         return pack_signs(self.encoder.global_outputs(photo))
@@ -168,11 +175,13 @@ class Matcher:
             return self.alive, self.threshold.at(self.photos)
         return (alive := among & self.alive), self.threshold.at(int(alive.sum()))
 
-    def _nearest(self, code: np.ndarray, alive: np.ndarray, wanted: int) -> tuple[Scored, ...]:
+    def _nearest(
+        self, code: np.ndarray, alive: np.ndarray, wanted: int, fusion: str
+    ) -> tuple[Scored, ...]:
         assert self.table is not None
         k = 4 * wanted
         while True:
-            rows, scores = self.table.nearest(code, k, alive)
+            rows, scores = self.table.nearest(code, k, alive, fusion)
             kept = alive[rows]
             ranked = zip(rows[kept].tolist(), scores[kept].tolist(), strict=True)
             candidates = self._by_identity(list(ranked), wanted)

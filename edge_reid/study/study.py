@@ -12,6 +12,7 @@ from edge_reid import images
 from edge_reid.data.samples import Dataset, Sample
 from edge_reid.errors import PhotoError, UsageError
 from edge_reid.evaluate.scratch import Unreadable
+from edge_reid.evaluate.seen import report_copies
 from edge_reid.files import staged
 from edge_reid.model.members import LOCAL
 from edge_reid.parallel import in_order
@@ -25,7 +26,6 @@ from edge_reid.train.plan import Plan
 
 VERSION = 1
 SETTINGS, RESULTS, REPORT = "settings.json", "results.json", "report.html"
-COPIES_NAMED = 5
 
 Say = Callable[[str], None]
 
@@ -44,21 +44,19 @@ def run_study(
     folds = make_folds(samples, count, plan.seed)
     settings = _claim(folder, plan, count, digests)
     copies = _copies(samples, list(digests.values()), folds)
-    if copies:
-        say(f"{len(copies)} queries are copies of a gallery photo, which inflates accuracy:")
-        for path in copies[:COPIES_NAMED]:
-            say(f"  {path}")
+    report_copies(copies, say)
 
-    trainings, names = Trainings(folder, samples, folds), [member.name for member in plan.members]
+    trainings, names = Trainings(folder, samples, folds, plan), [m.name for m in plan.members]
     if BASELINE in names and trainings.load(count - 1, BASELINE) is None:
         inception.pretrained()  # so that a failed download costs no training
     say(f"Studying {plan.describe()}")
     for member in plan.members:
-        trainings.complete(plan, member, say)
+        trainings.complete(member, say)
     kept = {name: [trainings.get(at, name).seconds for at in range(count)] for name in names}
     order = sorted(set(names) - {BASELINE}, key=lambda name: sum(kept[name]))
     each = [_fold_results(trainings, plan, at, order) for at in progress(range(count), "analysing")]
     results = settings | {
+        "deep_steps": plan.deep_steps,
         "identities": len({sample.identity for sample in samples}),
         "photos": len(samples),
         "devices": sorted({device for fold in each for device in fold["devices"]}),
@@ -133,7 +131,7 @@ def _copies(
 
 
 def _claim(folder: Path, plan: Plan, count: int, digests: dict[Sample, bytes]) -> Figures:
-    """Begin a study in `folder`, or check that the one there is this one. Members may differ."""
+    """Begin a study in `folder`, or check that the one there is this one. Members may come."""
     listing = [(sample.identity, sample.camera, digest.hex()) for sample, digest in digests.items()]
     settings = {
         "format": "edge-reid study",
@@ -142,7 +140,6 @@ def _claim(folder: Path, plan: Plan, count: int, digests: dict[Sample, bytes]) -
         "preset": plan.preset,
         "folds": count,
         "seed": plan.seed,
-        "deep_steps": plan.deep_steps,
     }
     if not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*"))):
         _write(folder / SETTINGS, settings)

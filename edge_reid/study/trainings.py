@@ -48,16 +48,23 @@ def resized(member: Member) -> dict[int, str]:
 
 
 class Trainings:
-    def __init__(self, folder: Path, samples: Sequence[Sample], folds: Sequence[Fold]) -> None:
-        self.folder, self.samples, self.folds = folder, samples, folds
+    def __init__(
+        self, folder: Path, samples: Sequence[Sample], folds: Sequence[Fold], plan: Plan
+    ) -> None:
+        self.folder, self.samples, self.folds, self.plan = folder, samples, folds, plan
         self.labels = np.unique([sample.identity for sample in samples], return_inverse=True)[1]
 
     def path(self, fold: int, name: str) -> Path:
         return self.folder / f"fold-{fold + 1}" / name
 
+    def _file(self, fold: int, name: str) -> Path:
+        """A study with other --deep-steps neither uses nor replaces this training."""
+        steps = self.plan.steps(name)
+        return self.path(fold, f"{name}-{steps}-steps.npz" if steps else f"{name}.npz")
+
     def load(self, fold: int, name: str) -> Training | None:
         try:
-            with self.path(fold, f"{name}.npz").open("rb") as file, np.load(file) as kept:
+            with self._file(fold, name).open("rb") as file, np.load(file) as kept:
                 return Training(
                     kept["outputs"], float(kept["seconds"]), float(kept["ms"]), str(kept["device"])
                 )
@@ -69,16 +76,18 @@ class Trainings:
         assert found is not None
         return found
 
-    def complete(self, plan: Plan, member: Member, say: Callable[[str], None]) -> None:
+    def complete(self, member: Member, say: Callable[[str], None]) -> None:
         """Train what is missing of one member. Every net starts untrained, but for InceptionV3."""
 
         @cache
         def features() -> np.ndarray:
             rows = in_order(lambda sample: member.feature(Photo(sample.path)), self.samples)
-            found = np.stack(list(progress(rows, f"{member.name} features", len(self.samples))))
+            first = member.feature(Photo(self.samples[0].path))
+            shown = progress(rows, f"{member.name} features", len(self.samples))
+            found = np.fromiter(shown, (first.dtype, first.shape), len(self.samples))
             # One step on a few photos, or the first fold's time would include starting torch.
             few, design = self.folds[0].fitting[:WARM_UP], design_of(member)
-            design.fit(design.new(), found[few], self.labels[few], plan.seed, member.name, 1)
+            design.fit(design.new(), found[few], self.labels[few], self.plan.seed, member.name, 1)
             return found
 
         sizes = {name: [size] for size, name in resized(member).items()} or {member.name: []}
@@ -87,17 +96,15 @@ class Trainings:
                 if self.load(at, name) is not None:
                     continue
                 inputs = features()
-                torch.manual_seed(plan.seed)
-                training = self._train(plan, member, design_of(member).new(*size), inputs, fold)
-                with staged(self.path(at, f"{name}.npz")) as draft, draft.open("wb") as file:
+                torch.manual_seed(self.plan.seed)
+                training = self._train(member, design_of(member).new(*size), inputs, fold)
+                with staged(self._file(at, name)) as draft, draft.open("wb") as file:
                     np.savez(file, **asdict(training))
                 say(f"Trained {name} for fold {at + 1} in {training.seconds:.1f} s.")
 
-    def _train(
-        self, plan: Plan, member: Member, net: nn.Module, features: np.ndarray, fold: Fold
-    ) -> Training:
+    def _train(self, member: Member, net: nn.Module, features: np.ndarray, fold: Fold) -> Training:
         inputs, start = features[fold.trained], time.perf_counter()
-        plan.fit(member, net, inputs, self.labels[fold.trained])
+        self.plan.fit(member, net, inputs, self.labels[fold.trained])
         seconds = time.perf_counter() - start
         outputs = apply(net.to(device()), torch.from_numpy(features[fold.encoded]))
         run, laps = as_function(net.cpu()), []

@@ -39,7 +39,7 @@ class Plan:
     members: tuple[Member, ...]
     fusion: str
     seed: int
-    deep_steps: int | None = None  # batches for the DEEP members, in place of the recipe's
+    deep_steps: int | None = None  # the most batches for each of the DEEP members
 
     def describe(self) -> str:
         names = [member.name for member in self.members]
@@ -60,8 +60,13 @@ class Plan:
         return {name: built_in.get(name, net) for name, net in new_nets(self.members).items()}
 
     def fit(self, member: Member, net: nn.Module, inputs: np.ndarray, labels: Numbers) -> None:
-        steps = self.deep_steps if member.name in DEEP else None
-        design_of(member).fit(net, inputs, labels, self.seed, member.name, steps)
+        design_of(member).fit(net, inputs, labels, self.seed, member.name, self.steps(member.name))
+
+    def steps(self, name: str) -> int | None:
+        """None leaves them to the recipe."""
+        if name not in DEEP or self.deep_steps is None:
+            return None
+        return min(self.deep_steps, paper.STEPS if self.preset == PAPER else windows.STEPS)
 
 
 def make_plan(

@@ -69,7 +69,7 @@ def test_the_rank1_of_each_subset_is_that_of_evaluate(lab, hard, tmp_path, fusio
     if fusion != "concat":
         recipe = quick_recipe(8, target="onnx", precision="fp32")
         model = export(fused_run(lab, "default", fusion), recipe, tmp_path / "m.reid").model
-    found = subsets.measure("m", model, trial, True, 10, 2, stop)
+    found = subsets.measure("m", model, trial, True, 10, 2, stop, print)
     for subset in found[::2]:
         cut = Model(model.cut_down(subset.members), "cut")
         assert subset.rank1 == score(cut.encoder, cut.manifest.threshold, trial).rank1
@@ -99,6 +99,15 @@ def test_without_a_data_set_several_models_are_timed_on_simulated_photos(
     assert [subset["rank1"] for subset in record["subsets"]] == [None] * (15 + 7)
     assert record["budget"]["command"].startswith("edge-reid export builtin --target onnx")
     assert "simulated" in done.stderr
+
+
+@pytest.mark.usefixtures("_no_processes")
+def test_a_query_that_the_gallery_holds_is_reported(cli, lab, global_model, tmp_path):
+    block = shutil.copytree(lab, tmp_path / "photos") / "0000002"
+    shutil.copy(block / "0.jpg", block / "2.jpg")
+    messages = cli("profile", "photos", "--model", global_model, "--shots", 1).stderr
+    assert "1 queries are copies" in messages
+    assert "0000002/2.jpg" in messages
 
 
 def test_the_budget_is_of_the_slow_queries_and_among_equals_local_wins():

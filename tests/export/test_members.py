@@ -3,6 +3,7 @@
 import pytest
 
 from edge_reid import Gallery
+from edge_reid.errors import UsageError
 from edge_reid.export.exporting import export
 from edge_reid.model.file import load_model
 from edge_reid.train.run import load_run
@@ -52,3 +53,16 @@ def test_one_member_of_a_fused_run_is_exported_as_it_is(lab, tmp_path):
     recipe = quick_recipe(target="onnx", precision="fp32", members=["color"])
     model = export(fused_run(lab, "default", "nn-triplet"), recipe, tmp_path / "model.reid").model
     assert (model.manifest.fusion, model.manifest.nets) == ("concat", ("color",))
+
+
+def test_an_export_may_have_another_fusion_if_the_run_has_what_it_needs(lab, tmp_path):
+    def exported(trained, wanted):
+        recipe = quick_recipe(8, target="onnx", precision="fp32", fusion=wanted)
+        return export(
+            fused_run(lab, "default", trained), recipe, tmp_path / "m.reid"
+        ).model.manifest
+
+    manifest = exported("weighted-triplet", "concat")
+    assert (manifest.fusion, {member.weight for member in manifest.members}) == ("concat", {1})
+    with pytest.raises(UsageError, match="train with --fusion nn-triplet"):
+        exported("vote", "nn-triplet")

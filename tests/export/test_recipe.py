@@ -34,6 +34,7 @@ def test_flags_win_over_the_file_and_a_members_own_precision_over_both():
 
 def test_the_annotated_recipe_shows_the_real_defaults():
     shown, default = read_recipe(ANNOTATED), read_recipe(target="tflite")
+    assert shown.precision == default.precision_of(None)
     for key in ("budget", "bit_agreement", "queries"):
         assert getattr(shown, key) == getattr(default, key)
 

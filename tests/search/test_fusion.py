@@ -70,3 +70,16 @@ def test_where_the_vote_and_the_distance_disagree_the_answer_is_unknown():
     )
     found = matcher.match_code(pack_signs(query), top=2)
     assert (found.owner, [candidate.row for candidate in found.candidates]) == (None, [0, 1])
+
+
+def test_a_rival_that_the_vote_ranks_last_still_vetoes():
+    (query,), gallery = signs(1), signs(1).repeat(3, axis=0)
+    for code, flips in zip(gallery, [(16, 32, 64), (26, 52, 104), (28, 56, 5)], strict=True):
+        for start, count in zip((0, 64, 192), flips, strict=True):
+            code[start : start + count] *= -1
+    matcher = code_matcher(
+        encoder("vote"), pack_signs(gallery), np.arange(3), Threshold(0.3, 0, 0.9)
+    )
+    found = matcher.match_code(pack_signs(query), top=3)
+    assert (found.owner, [candidate.row for candidate in found.candidates]) == (None, [0, 1, 2])
+    assert matcher.match_code(pack_signs(query), among=np.arange(3) < 2).owner == 0

@@ -164,6 +164,15 @@ def test_copies_and_unreadable_photos_are_reported(cli, lab, tmp_path):
     assert ("&lt;b&gt;3" in page, "<b>" in page) == (True, False)
 
 
+def test_other_deep_steps_train_the_deep_members_alone_and_lose_nothing(cli, lab):
+    def trained(steps):
+        options = ("--members", "image,color", "--deep-steps", steps)
+        done = cli("study", lab, "--out", "s", *QUICK, *options)
+        return {line.split()[1] for line in done.stderr.splitlines() if line.startswith("Trained")}
+
+    assert [trained(steps) for steps in (1, 2, 1)] == [{"image", "color"}, {"image"}, set()]
+
+
 def test_a_finding_that_does_not_hold_is_said_not_to():
     def row(rank1, seconds=1):
         return {"hamming": {"rank1": {"mean": rank1, "std": 0.01}}, "seconds": {"mean": seconds}}

@@ -1,7 +1,8 @@
 """Rank-1 of every subset, as `evaluate` ranks, from one encoding of each photo."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from edge_reid.errors import DatasetError, PhotoError
 from edge_reid.evaluate.protocol import Trial
 from edge_reid.evaluate.scoring import NO_MATCHES, Examiner, led_by
 from edge_reid.evaluate.scratch import ScratchGallery, Unreadable
+from edge_reid.evaluate.seen import report_copies
 from edge_reid.features.photo import Photo
 from edge_reid.model.codes import pack_signs
 from edge_reid.model.encoder import Encoder
@@ -21,7 +23,11 @@ from edge_reid.search.matcher import GLOBAL_NEIGHBOURS
 
 
 def rank1_of(
-    subsets: Sequence[Encoder], gallery: ScratchGallery, trial: Trial, unreadable: Unreadable
+    subsets: Sequence[Encoder],
+    gallery: ScratchGallery,
+    trial: Trial,
+    unreadable: Unreadable,
+    say: Callable[[str], None],
 ) -> list[float]:
     """`gallery` holds the trial's, with every member's code joined. No subset has a fusion net."""
     ranker = _Ranker(subsets, gallery)
@@ -41,6 +47,7 @@ def rank1_of(
             hits, queries = hits + result, queries + 1
     if not queries:
         raise DatasetError(NO_MATCHES)
+    report_copies(sorted(ranker.copies), say)
     return (hits / queries).tolist()
 
 
@@ -48,6 +55,7 @@ class _Ranker:
     def __init__(self, subsets: Sequence[Encoder], gallery: ScratchGallery) -> None:
         self.subsets, self.gallery, self.matcher = subsets, gallery, gallery.matcher
         self.examiner, self.encoder = Examiner(gallery, frozenset()), gallery.matcher.encoder
+        self.copies: list[Path] = []
         self.places = {member.name: at for at, member in enumerate(self.encoder.global_members)}
         if self.matcher.table is not None:  # the vote keeps a table for each member
             self.table = FusedTable(Encoder(self.encoder.members, {}, VOTE))
@@ -59,6 +67,8 @@ class _Ranker:
         true, false, among = own & ~ignored, ~own & ~ignored, self.gallery.accepted & ~ignored
         if not true.any():
             return None
+        if self.examiner.is_copy(photo, ignored):
+            self.copies.append(sample.path)
         if self.places:
             apart = self.table.apart(pack_signs(self.encoder.global_outputs(photo)))[:, ~ignored]
 

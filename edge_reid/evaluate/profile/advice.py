@@ -21,6 +21,7 @@ def export_command(subset: Subset, manifest: Manifest, budget_ms: float) -> str:
         "--target", manifest.target,
         *_precision([m for m in manifest.members if m.name in subset.members], manifest),
         "--members", ",".join(subset.members),
+        *(() if subset.fusion == manifest.fusion else ("--fusion", subset.fusion)),
         "--out", f"within-{budget_ms:g}ms.reid",
     ])  # fmt: skip
 

@@ -1,6 +1,6 @@
 """Measure a model, and choose among the subsets of several."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -78,6 +78,7 @@ def measure(
     size: int,
     threads: int,
     unreadable: Unreadable,
+    say: Callable[[str], None],
 ) -> list[Subset]:
     """Every subset, timed in a gallery of `size` photos. If `scored`, with the trial's Rank-1."""
     encoder, threshold = model.encoder, model.manifest.threshold
@@ -98,7 +99,7 @@ def measure(
             raise DatasetError("no photo of the gallery can be read")
         if scored:
             plain = [subset for subset in subsets if subset.fusion != NN_TRIPLET]
-            rank1 = dict(zip(plain, rank1_of(plain, whole, trial, report), strict=True))
+            rank1 = dict(zip(plain, rank1_of(plain, whole, trial, report, say), strict=True))
             for subset in set(subsets) - set(plain):
                 rank1[subset] = score(subset, threshold, trial, report).rank1
         gallery = whole if size >= len(whole.samples) else part
