@@ -6,16 +6,15 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from edge_reid import images
+from edge_reid.data.reading import Unreadable, each_readable, stop
 from edge_reid.data.samples import Sample
-from edge_reid.errors import DatasetError, PhotoError
+from edge_reid.errors import DatasetError
 from edge_reid.evaluate.metrics import Ranking, rank, rank_k
 from edge_reid.evaluate.protocol import Trial
-from edge_reid.evaluate.scratch import ScratchGallery, Unreadable, stop
+from edge_reid.evaluate.scratch import ScratchGallery
 from edge_reid.features.photo import Photo
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.threshold import Threshold
-from edge_reid.parallel import in_order
-from edge_reid.progress import progress
 from edge_reid.search.matcher import Decision
 
 LABELS = {"rank1": "Rank-1", "rank5": "Rank-5", "rank10": "Rank-10", "map": "mAP", "minp": "mINP"}
@@ -84,20 +83,13 @@ def examine(
     with ScratchGallery(encoder, threshold) as gallery:
         gallery.fill(trial.gallery, screen=True, unreadable=unreadable)
         examiner = Examiner(gallery, trial.withheld)
-
-        def asked(query: Sample) -> list[Outcome] | PhotoError:
-            try:
-                return examiner.ask(query, Photo(query.path))
-            except PhotoError as error:
-                return error
-
-        outcomes: list[Outcome] = []
-        results = progress(in_order(asked, trial.queries), "matching", len(trial.queries))
-        for sample, result in zip(trial.queries, results, strict=True):
-            if isinstance(result, PhotoError):
-                unreadable(sample, result)
-            else:
-                outcomes += result
+        asked = each_readable(
+            lambda query: examiner.ask(query, Photo(query.path)),
+            trial.queries,
+            "matching",
+            unreadable,
+        )
+        outcomes = [outcome for _, found in asked for outcome in found]
     scores = _summary(outcomes, gallery.accepted)
     return Examination(scores, outcomes, threshold.at(scores.gallery - scores.refused))
 

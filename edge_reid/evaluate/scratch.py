@@ -2,28 +2,19 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from edge_reid import images
+from edge_reid.data.reading import Unreadable, each_readable, stop
 from edge_reid.data.samples import Sample
-from edge_reid.errors import PhotoError
 from edge_reid.features.photo import Photo
 from edge_reid.model.codes import Codes
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.threshold import Threshold
-from edge_reid.parallel import in_order
-from edge_reid.progress import progress
 from edge_reid.search.matcher import Matcher
 from edge_reid.search.screening import conflict, is_findable
-
-Unreadable = Callable[[Sample, PhotoError], None]
-
-
-def stop(sample: Sample, error: PhotoError) -> None:
-    raise PhotoError(f"{sample.path}: {error}") from error
-
 
 NEVER = Threshold(base=1, growth=0, rival=0)
 
@@ -67,21 +58,13 @@ class ScratchGallery:
         """Enrol the photos. With `screen`, those that `enroll` would refuse are marked so."""
         matcher, encoder = self.matcher, self.matcher.encoder
 
-        def encoded(sample: Sample) -> tuple[Photo, Codes, bool] | PhotoError:
-            try:
-                photo = Photo(sample.path)
-            except PhotoError as error:
-                return error
+        def encoded(sample: Sample) -> tuple[Photo, Codes, bool]:
+            photo = Photo(sample.path)
             codes = encoder.encode(photo)
             return photo, codes, not screen or is_findable(photo, codes, encoder, matcher.threshold)
 
         accepted = np.zeros(len(samples), np.bool_)
-        results = progress(in_order(encoded, samples), "enrolling", len(samples))
-        for sample, result in zip(samples, results, strict=True):
-            if isinstance(result, PhotoError):
-                unreadable(sample, result)
-                continue
-            photo, codes, fit = result
+        for sample, (photo, codes, fit) in each_readable(encoded, samples, "enrolling", unreadable):
             owner, row = self.owner_of.setdefault(sample.identity, len(self.owner_of)), matcher.rows
             original = self.first_row.setdefault(images.digest(photo.pixels), row)
             self.originals.append(original)

@@ -9,13 +9,12 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from edge_reid import images
+from edge_reid.data.reading import Unreadable, each_readable
 from edge_reid.data.samples import Dataset, Sample
-from edge_reid.errors import PhotoError, UsageError
-from edge_reid.evaluate.scratch import Unreadable
+from edge_reid.errors import UsageError
 from edge_reid.evaluate.seen import report_copies
 from edge_reid.files import staged
 from edge_reid.model.members import LOCAL
-from edge_reid.parallel import in_order
 from edge_reid.progress import progress
 from edge_reid.study.analyses import BASELINE, Figures, analyse, example
 from edge_reid.study.ensembles import Bench
@@ -39,7 +38,7 @@ def run_study(
     pooled = (dataset.train, dataset.gallery, dataset.query, dataset.unsplit)
     samples = list({sample.path: sample for part in pooled for sample in part}.values())
     make_folds(samples, count, plan.seed)  # what it refuses is refused before any photo is read
-    digests = _digests(samples, unreadable)
+    digests = dict(each_readable(_digest, samples, "reading", unreadable))
     samples = list(digests)
     folds = make_folds(samples, count, plan.seed)
     settings = _claim(folder, plan, count, digests)
@@ -102,22 +101,8 @@ def _over_folds(each: Sequence[Any]) -> Figures:
     return {"mean": fmean(each), "std": pstdev(each), "folds": list(each)}
 
 
-def _digests(samples: Sequence[Sample], unreadable: Unreadable) -> dict[Sample, bytes]:
-    """Of the pixels of each photo that can be read."""
-
-    def digest(sample: Sample) -> bytes | PhotoError:
-        try:
-            return images.digest(images.load(sample.path))
-        except PhotoError as error:
-            return error
-
-    digests, results = {}, progress(in_order(digest, samples), "reading", len(samples))
-    for sample, result in zip(samples, results, strict=True):
-        if isinstance(result, PhotoError):
-            unreadable(sample, result)
-        else:
-            digests[sample] = result
-    return digests
+def _digest(sample: Sample) -> bytes:
+    return images.digest(images.load(sample.path))
 
 
 def _copies(

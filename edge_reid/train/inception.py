@@ -56,10 +56,7 @@ class _Pooled(nn.Module):
         self.register_buffer("gain", 1 / torch.tensor(IMAGENET_SPREAD)[:, None, None])
 
     def forward(self, pixels: Tensor) -> Tensor:
-        pixels = (pixels - self.level) * self.gain
-        if self.training:
-            pixels = pixels.contiguous(memory_format=torch.channels_last)
-        return self.backbone(pixels)
+        return self.backbone((pixels - self.level) * self.gain)
 
 
 def paper_net() -> paper.PaperNet:

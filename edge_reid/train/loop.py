@@ -25,11 +25,17 @@ def staged(inputs: np.ndarray) -> Tensor:
     return tensor.to(device()) if inputs.nbytes <= STAGED_BYTES else tensor
 
 
+def batch_of(rows: Tensor) -> Tensor:
+    """float32 on `device()`. Pictures get their channels last, which convolves faster."""
+    layout = torch.channels_last if rows.ndim == 4 else torch.contiguous_format
+    return rows.to(device()).to(torch.float32, memory_format=layout)
+
+
 def apply(net: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
     """The outputs, on the CPU, of a net that is on `device()`, in bounded memory."""
     rows = max(CHUNK_VALUES // inputs[0].numel(), 1)
     with torch.no_grad():
-        return torch.cat([net(part.to(device()).float()).cpu() for part in inputs.split(rows)])
+        return torch.cat([net(batch_of(part)).cpu() for part in inputs.split(rows)])
 
 
 def optimise(

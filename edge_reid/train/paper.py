@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import trange
 
-from edge_reid.train.loop import apply, device, staged
+from edge_reid.train.loop import apply, batch_of, device, staged
 from edge_reid.train.losses import triplet_loss
 from edge_reid.train.sampling import Numbers, draw_triplets
 
@@ -124,9 +124,7 @@ def fit(
     def descend(batch: Tensor) -> None:
         optimiser.zero_grad()
         for chunk in batch.split(schedule.chunk):
-            anchor, positive, negative = embed(photos[chunk.T.ravel()].to(device()).float()).chunk(
-                3
-            )
+            anchor, positive, negative = embed(batch_of(photos[chunk.T.ravel()])).chunk(3)
             (triplet_loss(anchor, positive, negative) * len(chunk) / len(batch)).backward()
         optimiser.step()
 

@@ -11,13 +11,13 @@ import torch
 from torch import nn
 
 from edge_reid import images
+from edge_reid.data.reading import Unreadable, each_readable
 from edge_reid.data.samples import Dataset, Sample
 from edge_reid.data.splits import split_identities
-from edge_reid.errors import DatasetError, PhotoError
+from edge_reid.errors import DatasetError
 from edge_reid.evaluate.calibration import calibrate
 from edge_reid.evaluate.protocol import make_trial
 from edge_reid.evaluate.scoring import Scores, score
-from edge_reid.evaluate.scratch import Unreadable
 from edge_reid.features.photo import Photo
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.file import SEEN_BYTES, load_model
@@ -25,7 +25,6 @@ from edge_reid.model.fusion import FUSION_NET, LEARNED
 from edge_reid.model.manifest import Manifest
 from edge_reid.model.members import LOCAL, Member
 from edge_reid.parallel import in_order
-from edge_reid.progress import progress
 from edge_reid.train import patches
 from edge_reid.train.fusions import FITTING_IDENTITIES, FITTING_PHOTOS, fit_encoder
 from edge_reid.train.nets import DEEP, one_torch_thread, torch_encoder
@@ -127,23 +126,12 @@ class _Example:
 def _read(
     samples: Sequence[Sample], members: Sequence[Member], unreadable: Unreadable
 ) -> dict[Sample, _Example]:
-    def example(sample: Sample) -> _Example | PhotoError:
-        try:
-            data = images.read(sample.path)
-            photo = Photo(data)
-        except PhotoError as error:
-            return error
+    def example(sample: Sample) -> _Example:
+        photo = Photo(data := images.read(sample.path))
         features = {m.name: m.feature(photo) for m in members if m.name != LOCAL}
         return _Example(images.digest(data), features)
 
-    examples = {}
-    results = progress(in_order(example, samples), "features", len(samples))
-    for sample, result in zip(samples, results, strict=True):
-        if isinstance(result, PhotoError):
-            unreadable(sample, result)
-        else:
-            examples[sample] = result
-    return examples
+    return dict(each_readable(example, samples, "features", unreadable))
 
 
 def _split(samples: Sequence[Sample], seed: int) -> tuple[tuple[Sample, ...], tuple[Sample, ...]]:

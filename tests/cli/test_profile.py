@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from edge_reid.data.layouts import read_dataset
+from edge_reid.data.reading import stop
 from edge_reid.data.simulate import simulate
 from edge_reid.evaluate.profile import load, memory, subsets
 from edge_reid.evaluate.profile.stopwatch import TimedPhoto
 from edge_reid.evaluate.protocol import make_trial
 from edge_reid.evaluate.scoring import score
-from edge_reid.evaluate.scratch import stop
 from edge_reid.export.exporting import export
 from edge_reid.model.file import Model, load_model
 from tests.export.runs import fused_run, quick_recipe

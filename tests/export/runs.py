@@ -8,7 +8,7 @@ from itertools import product
 import pytest
 
 from edge_reid.data.layouts import read_dataset
-from edge_reid.evaluate.scratch import stop
+from edge_reid.data.reading import stop
 from edge_reid.export import samples
 from edge_reid.export.exporting import export
 from edge_reid.export.recipe import read_recipe

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from edge_reid.data.layouts import read_dataset
+from edge_reid.data.reading import stop
 from edge_reid.data.samples import Dataset, Sample
 from edge_reid.errors import DatasetError, UsageError
-from edge_reid.evaluate.scratch import stop
 from edge_reid.evaluate.seen import seen_identities
 from edge_reid.train import training
 from edge_reid.train.plan import make_plan

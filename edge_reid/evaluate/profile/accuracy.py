@@ -6,18 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from edge_reid.data.reading import Unreadable, each_readable
 from edge_reid.data.samples import Sample
-from edge_reid.errors import DatasetError, PhotoError
+from edge_reid.errors import DatasetError
 from edge_reid.evaluate.protocol import Trial
 from edge_reid.evaluate.scoring import NO_MATCHES, Examiner, led_by
-from edge_reid.evaluate.scratch import ScratchGallery, Unreadable
+from edge_reid.evaluate.scratch import ScratchGallery
 from edge_reid.evaluate.seen import report_copies
 from edge_reid.features.photo import Photo
 from edge_reid.model.codes import pack_signs
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.fusion import VOTE
-from edge_reid.parallel import in_order
-from edge_reid.progress import progress
 from edge_reid.search.fusion import FusedTable, fuse
 from edge_reid.search.matcher import GLOBAL_NEIGHBOURS
 
@@ -31,20 +30,11 @@ def rank1_of(
 ) -> list[float]:
     """`gallery` holds the trial's, with every member's code joined. No subset has a fusion net."""
     ranker = _Ranker(subsets, gallery)
-
-    def asked(query: Sample) -> list[bool] | PhotoError | None:
-        try:
-            return ranker.hits(query, Photo(query.path))
-        except PhotoError as error:
-            return error
-
+    asked = each_readable(ranker.hits, trial.queries, "matching", unreadable)
     hits, queries = np.zeros(len(subsets)), 0
-    results = progress(in_order(asked, trial.queries), "matching", len(trial.queries))
-    for query, result in zip(trial.queries, results, strict=True):
-        if isinstance(result, PhotoError):
-            unreadable(query, result)
-        elif result is not None:
-            hits, queries = hits + result, queries + 1
+    for _, found in asked:
+        if found is not None:
+            hits, queries = hits + found, queries + 1
     if not queries:
         raise DatasetError(NO_MATCHES)
     report_copies(sorted(ranker.copies), say)
@@ -61,9 +51,9 @@ class _Ranker:
             self.table = FusedTable(Encoder(self.encoder.members, {}, VOTE))
             self.table.append(self.matcher.table.codes())
 
-    def hits(self, sample: Sample, photo: Photo) -> list[bool] | None:
+    def hits(self, sample: Sample) -> list[bool] | None:
         """By subset, whether a true match comes first. None if there is no true match."""
-        own, ignored = self.examiner.masks(sample)
+        photo, (own, ignored) = Photo(sample.path), self.examiner.masks(sample)
         true, false, among = own & ~ignored, ~own & ~ignored, self.gallery.accepted & ~ignored
         if not true.any():
             return None

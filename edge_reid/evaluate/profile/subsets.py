@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from edge_reid.data.layouts import read_dataset
+from edge_reid.data.reading import Unreadable
 from edge_reid.data.samples import Sample
 from edge_reid.data.simulate import FIRST_UNSEEN, simulate
 from edge_reid.errors import DatasetError, PhotoError
@@ -20,7 +21,7 @@ from edge_reid.evaluate.profile.latency import Latencies
 from edge_reid.evaluate.profile.stopwatch import TimedEncoder
 from edge_reid.evaluate.protocol import Trial, make_trial
 from edge_reid.evaluate.scoring import score
-from edge_reid.evaluate.scratch import ScratchGallery, Unreadable
+from edge_reid.evaluate.scratch import ScratchGallery
 from edge_reid.features.photo import Photo
 from edge_reid.model.codes import Codes
 from edge_reid.model.encoder import Encoder
