@@ -1,5 +1,8 @@
-# Each target builds the environment that it needs. Choose another Python with PYTHON=python3.12.
-PYTHON ?= python3
+# Each target builds the environment that it needs, with the Python of .python-version where there
+# is one. A board has an older python3, on which pip chooses the versions.
+VERSION := $(shell cat .python-version)
+PYTHON ?= $(if $(shell python$(VERSION) -V 2>/dev/null),python$(VERSION),python3)
+PINS := $(if $(findstring Python $(VERSION).,$(shell $(PYTHON) -V)),--constraint constraints.txt)
 
 DEMO := .venv-demo
 DEV := .venv
@@ -8,8 +11,8 @@ INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 
 # What Raspberry Pi OS Bookworm and Jetson users have. The wheels end at Python 3.11, on Linux.
 OLD_RUNTIMES := numpy==1.24.4 onnxruntime==1.16.3 tflite-runtime==2.14.0
-OLD_WHEELS_EXIST := $(shell $(PYTHON) -c \
-	'import sys; print(sys.platform == "linux" and sys.version_info < (3, 12))')
+OLD_PYTHON ?= python3.11
+OLD_WHEELS_EXIST := $(shell $(OLD_PYTHON) -c 'import sys; print(sys.platform == "linux")' 2>/dev/null)
 ifeq ($(OLD_WHEELS_EXIST),True)
 ifndef EDGE_REID_OLD_PYTHON
 export EDGE_REID_OLD_PYTHON := $(CURDIR)/$(OLD)/bin/python
@@ -35,12 +38,13 @@ lint: $(DEV)/.ready
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
 
-$(DEMO)/.ready: PACKAGES = --constraint constraints.txt --editable .
-$(DEV)/.ready: PACKAGES = --constraint constraints.txt --editable ".[dev]"
+$(DEMO)/.ready: PACKAGES = $(PINS) --editable .
+$(DEV)/.ready: PACKAGES = $(PINS) --editable ".[dev]"
 $(OLD)/.ready: PACKAGES = $(OLD_RUNTIMES) --editable .
+$(OLD)/.ready: override PYTHON = $(OLD_PYTHON)
 
 # The stamp comes last, so an install that was interrupted starts again.
-$(DEMO)/.ready $(DEV)/.ready $(OLD)/.ready: pyproject.toml constraints.txt
+$(DEMO)/.ready $(DEV)/.ready $(OLD)/.ready: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python $(INSTALL) $(PACKAGES)
 	touch $@

@@ -17,7 +17,7 @@ VARIABLE = "EDGE_REID_OLD_PYTHON"
 def old_python(pytestconfig):
     """Runs the old environment's Python on this checkout, and gives its stdout."""
     if not (python := os.environ.get(VARIABLE)):
-        reason = f"{VARIABLE} is not set: `make test` sets it on Linux, with Python up to 3.11"
+        reason = f"{VARIABLE} is not set: `make test` sets it on Linux, where it finds python3.11"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     environment = os.environ | {
         "PYTHONPATH": str(Path(__file__).parents[1]),
