@@ -77,6 +77,17 @@ def test_objects_that_only_share_a_mark_are_not_taken_for_each_other(tmp_path, c
             assert gallery.match(lookalikes.photo(case, design, 1, 1)).identity is None
 
 
+@pytest.mark.parametrize(
+    ("case", "design", "stranger"), [("grid_coarse", 214, 5), ("background_labelled", 201, 3)]
+)
+def test_nor_with_a_pattern_faint_in_the_query_or_a_label_that_has_slipped(
+    tmp_path, case, design, stranger
+):
+    with Gallery(tmp_path / "one.db") as gallery:
+        gallery.enroll("one", lookalikes.photo(case, design, 0, 0))
+        assert gallery.match(lookalikes.photo(case, design, stranger, 1)).identity is None
+
+
 @pytest.mark.parametrize("case", ["brand", "logo", "label_aside", "lines_coarse", "outline"])
 def test_a_marked_object_is_still_known_by_its_own_texture(tmp_path, case):
     with Gallery(tmp_path / "marked.db") as gallery:

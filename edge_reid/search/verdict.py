@@ -28,6 +28,9 @@ INK_LEVEL = 1.6  # and a cell this loud is print, which cannot vouch for the mid
 FOLLOWS = 0.6  # the correlation of a label that lines up
 SLIP = 0.3  # pixels by which it may miss the plane of the rest; on a flat face it stays below 0.2
 ONE_PLANE = 0.11  # and of uneven bending, which hides a slip
+TORN = 0.2  # so much bending round bare print means that it has moved against a backdrop
+SAME_PRINT = 0.9  # a correlation at which the judge is sure of any real texture
+SURE_BESIDE_PRINT = 0.05  # the share of the middle that it must then be sure of
 WITHOUT_MIDDLE = 0.15  # the best score that the surroundings alone can earn
 MIDDLE_WORTH = 1.5  # times the share of the middle that agrees: what they may add to that
 FOCUSED = 1.3  # a middle that agrees so many times as well as the whole owes nothing to a backdrop
@@ -58,6 +61,8 @@ def verdict(
     A label may stand in for the middle, unless what lies round it could be a backdrop.
     """
     score, warp, doubted, trusted = _summarise(odds, query, bend)
+    if warp > TORN and _is_bare_print(odds, query, drawn):
+        return min(score, WITHOUT_MIDDLE)
     if doubted >= score:
         return score
     flat = not still and warp < ONE_PLANE and _is_one_plane(query, drawn, bend)
@@ -69,10 +74,25 @@ def _is_one_plane(query: np.ndarray, drawn: np.ndarray, bend: np.ndarray) -> boo
 
     An object in front of a backdrop slips against it, and the bend has to make up for that.
     """
-    middle = tuple(slice(int((0.5 - MIDDLE) * n), int((0.5 + MIDDLE) * n)) for n in query.shape)
-    a, b = query[middle].ravel(), drawn[middle].ravel()
     slip = math.hypot(*SLIP_MEASURE @ bend.ravel())
-    return bool(a @ b > FOLLOWS * math.sqrt((a @ a) * (b @ b)) and slip < SLIP)
+    return slip < SLIP and _middles_correlate(query, drawn, FOLLOWS)
+
+
+def _is_bare_print(odds: np.ndarray, query: np.ndarray, drawn: np.ndarray) -> bool:
+    """Whether the middles look the same, and yet the judge finds little surface in them."""
+    if not _middles_correlate(query, drawn, SAME_PRINT):
+        return False
+    return bool(np.mean(_middle(odds) > SURE) < SURE_BESIDE_PRINT)
+
+
+def _middles_correlate(query: np.ndarray, drawn: np.ndarray, least: float) -> bool:
+    a, b = _middle(query), _middle(drawn)
+    return bool(a @ b > least * math.sqrt((a @ a) * (b @ b)))
+
+
+def _middle(plane: np.ndarray) -> np.ndarray:
+    rows, columns = (slice(int((0.5 - MIDDLE) * n), int((0.5 + MIDDLE) * n)) for n in plane.shape)
+    return plane[rows, columns].ravel()
 
 
 @kernel

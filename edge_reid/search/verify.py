@@ -20,6 +20,9 @@ WORTH_A_CONTROL = 0.2  # the score from which an agreement is checked for repeat
 # if the query correlates with its own best repeat by more than this, plus so much of the score.
 # A brand reaches 0.16, and a pattern needs about 0.18 to earn a score of 0.5.
 FAINT_REPEAT, REPEAT_PER_SCORE = 0.1, 0.11
+# A pattern that hardly shows in the query earns less than this. Below it, the enrolled photo is
+# checked too, in which the pattern may be plain.
+BEYOND_FAINT_PATTERN = 0.7
 REPEAT_QUANTILE = 0.8  # of the cells; a high one, since perspective lets a repeat slip elsewhere
 SHORTEST_REPEAT = 9  # pixels; nearer than this a texture resembles itself anyway
 
@@ -35,12 +38,14 @@ def compare(
     odds = _ask(judge, photo.canvas, drawn)
     still = is_still(pose, *photo.log.shape)
     score = verdict(odds, photo.canvas, drawn, bend, still)
-    if score >= WORTH_A_CONTROL:
-        shift, correlation = _best_repeat(photo.canvas)
-        if correlation > FAINT_REPEAT + REPEAT_PER_SCORE * score:
-            odds -= _self_agreement(photo.canvas, shift, judge)
-            score = verdict(odds, photo.canvas, drawn, bend, still)
-    return score, odds
+    discount = 0.0
+    for canvas, below in ((photo.canvas, math.inf), (drawn, BEYOND_FAINT_PATTERN)):
+        if WORTH_A_CONTROL <= score < below:
+            shift, correlation = _best_repeat(canvas)
+            if correlation > FAINT_REPEAT + REPEAT_PER_SCORE * score:
+                discount = max(discount, _self_agreement(canvas, shift, judge))
+                score = verdict(odds - discount, photo.canvas, drawn, bend, still)
+    return score, odds - discount
 
 
 def _at_query_scale(
@@ -64,7 +69,7 @@ def _ask(judge: Net, query: np.ndarray, drawn: np.ndarray) -> np.ndarray:
 
 
 def _best_repeat(canvas: np.ndarray) -> tuple[tuple[int, int], float]:
-    """The shift at which the query resembles itself most, and the correlation there."""
+    """The shift at which a photo resembles itself most, and the correlation there."""
     spectrum = cv2.dft(canvas)
     repeats = cv2.idft(
         cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT
@@ -79,7 +84,7 @@ def _best_repeat(canvas: np.ndarray) -> tuple[tuple[int, int], float]:
 
 
 def _self_agreement(canvas: np.ndarray, shift: tuple[int, int], judge: Net) -> float:
-    """The log-odds that the query earns against a shifted copy of itself.
+    """The log-odds that a photo earns against a shifted copy of itself.
 
     A regular pattern earns as much against any object that carries it.
     """
