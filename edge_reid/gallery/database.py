@@ -143,7 +143,7 @@ class Database:
         mode = "ro&immutable=1" if self._sealed else "rwc" if create else "rw"
         with self._translated():
             self._connection = sqlite3.connect(
-                f"{self.location.as_uri()}?mode={mode}", PATIENCE, isolation_level=None,
+                f"{self.location.as_uri()}?mode={mode}", timeout=PATIENCE, isolation_level=None,
                 check_same_thread=False, uri=True,
             )  # fmt: skip
 
