@@ -13,7 +13,7 @@ from edge_reid import Gallery
 from edge_reid.parallel import in_order
 from edge_reid.progress import progress
 
-DESIGNS = range(300, 316)  # the score's constants were set on designs below these
+DESIGNS = range(400, 416)  # the score's constants were set on designs below these
 STRANGERS = 5  # for each design
 
 

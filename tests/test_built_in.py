@@ -78,9 +78,10 @@ def test_objects_that_only_share_a_mark_are_not_taken_for_each_other(tmp_path, c
 
 
 @pytest.mark.parametrize(
-    ("case", "design", "stranger"), [("grid_coarse", 214, 5), ("background_labelled", 201, 3)]
+    ("case", "design", "stranger"),
+    [("grid_coarse", 214, 5), ("background_labelled", 201, 3), ("blurred_marked", 312, 2)],
 )
-def test_nor_with_a_pattern_faint_in_the_query_or_a_label_that_has_slipped(
+def test_nor_with_a_faint_pattern_a_slipped_label_or_blurred_print(
     tmp_path, case, design, stranger
 ):
     with Gallery(tmp_path / "one.db") as gallery:

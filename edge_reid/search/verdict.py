@@ -28,9 +28,11 @@ INK_LEVEL = 1.6  # and a cell this loud is print, which cannot vouch for the mid
 FOLLOWS = 0.6  # the correlation of a label that lines up
 SLIP = 0.3  # pixels by which it may miss the plane of the rest; on a flat face it stays below 0.2
 ONE_PLANE = 0.11  # and of uneven bending, which hides a slip
-TORN = 0.2  # so much bending round bare print means that it has moved against a backdrop
-SAME_PRINT = 0.9  # a correlation at which the judge is sure of any real texture
-SURE_BESIDE_PRINT = 0.05  # the share of the middle that it must then be sure of
+SAME_PRINT = 0.85  # a correlation at which the judge is sure of any real texture,
+SURE_BESIDE_PRINT = 0.08  # in at least this share of the cells. Less, and it is bare print
+TORN, TORN_SLIP = 0.2, 0.5  # bending or slip by which bare print has moved against a backdrop
+# Blurred print looks faintly like a surface, and earns up to this. A dark block earns 0.6 or more.
+PRINT_EARNS, BEYOND_PRINT = 0.5, 3.0  # and what each point beyond it is worth
 WITHOUT_MIDDLE = 0.15  # the best score that the surroundings alone can earn
 MIDDLE_WORTH = 1.5  # times the share of the middle that agrees: what they may add to that
 FOCUSED = 1.3  # a middle that agrees so many times as well as the whole owes nothing to a backdrop
@@ -61,8 +63,11 @@ def verdict(
     A label may stand in for the middle, unless what lies round it could be a backdrop.
     """
     score, warp, doubted, trusted = _summarise(odds, query, bend)
-    if warp > TORN and _is_bare_print(odds, query, drawn):
-        return min(score, WITHOUT_MIDDLE)
+    if score > WITHOUT_MIDDLE and _is_bare_print(odds, query, drawn):
+        if warp > TORN or _slip(bend) > TORN_SLIP:
+            return WITHOUT_MIDDLE
+        if np.count_nonzero(odds > SURE) < SURE_BESIDE_PRINT * odds.size:
+            score = min(score, max(BEYOND_PRINT * (score - PRINT_EARNS), WITHOUT_MIDDLE))
     if doubted >= score:
         return score
     flat = not still and warp < ONE_PLANE and _is_one_plane(query, drawn, bend)
@@ -74,15 +79,18 @@ def _is_one_plane(query: np.ndarray, drawn: np.ndarray, bend: np.ndarray) -> boo
 
     An object in front of a backdrop slips against it, and the bend has to make up for that.
     """
-    slip = math.hypot(*SLIP_MEASURE @ bend.ravel())
-    return slip < SLIP and _middles_correlate(query, drawn, FOLLOWS)
+    return _slip(bend) < SLIP and _middles_correlate(query, drawn, FOLLOWS)
+
+
+def _slip(bend: np.ndarray) -> float:
+    return math.hypot(*SLIP_MEASURE @ bend.ravel())
 
 
 def _is_bare_print(odds: np.ndarray, query: np.ndarray, drawn: np.ndarray) -> bool:
     """Whether the middles look the same, and yet the judge finds little surface in them."""
-    if not _middles_correlate(query, drawn, SAME_PRINT):
-        return False
-    return bool(np.mean(_middle(odds) > SURE) < SURE_BESIDE_PRINT)
+    middle = _middle(odds)
+    unsure = np.count_nonzero(middle > SURE) < SURE_BESIDE_PRINT * len(middle)
+    return bool(unsure) and _middles_correlate(query, drawn, SAME_PRINT)
 
 
 def _middles_correlate(query: np.ndarray, drawn: np.ndarray, least: float) -> bool:
