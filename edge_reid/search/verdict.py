@@ -31,8 +31,9 @@ ONE_PLANE = 0.11  # and of uneven bending, which hides a slip
 SAME_PRINT = 0.85  # a correlation at which the judge is sure of any real texture,
 SURE_BESIDE_PRINT = 0.08  # in at least this share of the cells. Less, and it is bare print
 TORN, TORN_SLIP = 0.2, 0.5  # bending or slip by which bare print has moved against a backdrop
-# Blurred print looks faintly like a surface, and earns up to this. A dark block earns 0.6 or more.
-PRINT_EARNS, BEYOND_PRINT = 0.5, 3.0  # and what each point beyond it is worth
+# Blurred print looks faintly like a surface, as a dark block does. But the rim round it differs.
+RIM = 0.06  # share of the cells
+PRINT_EARNS, BEYOND_PRINT = 0.5, 3.0  # the score that it then loses, and the worth of the rest
 WITHOUT_MIDDLE = 0.15  # the best score that the surroundings alone can earn
 MIDDLE_WORTH = 1.5  # times the share of the middle that agrees: what they may add to that
 FOCUSED = 1.3  # a middle that agrees so many times as well as the whole owes nothing to a backdrop
@@ -66,7 +67,8 @@ def verdict(
     if score > WITHOUT_MIDDLE and _is_bare_print(odds, query, drawn):
         if warp > TORN or _slip(bend) > TORN_SLIP:
             return WITHOUT_MIDDLE
-        if np.count_nonzero(odds > SURE) < SURE_BESIDE_PRINT * odds.size:
+        cells = odds[~np.isnan(odds)]
+        if np.mean(cells > SURE) < SURE_BESIDE_PRINT and np.mean(cells < 0) > RIM:
             score = min(score, max(BEYOND_PRINT * (score - PRINT_EARNS), WITHOUT_MIDDLE))
     if doubted >= score:
         return score
