@@ -65,7 +65,8 @@ def verdict(
     """
     score, warp, doubted, trusted = _summarise(odds, query, bend)
     if score > WITHOUT_MIDDLE and _is_bare_print(odds, query, drawn):
-        if warp > TORN or _slip(bend) > TORN_SLIP:
+        # A middle that vouches for itself owes nothing to a backdrop, however it bends.
+        if doubted < 1 and (warp > TORN or _slip(bend) > TORN_SLIP):
             return WITHOUT_MIDDLE
         cells = odds[~np.isnan(odds)]
         if np.mean(cells > SURE) < SURE_BESIDE_PRINT and np.mean(cells < 0) > RIM:
