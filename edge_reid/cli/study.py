@@ -20,6 +20,9 @@ def study(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to work, and to resume.")],
     preset: Preset = "paper",
     folds: Annotated[int, typer.Option(help="The paper has 5 for pallets, 6 for metal.")] = 5,
+    first_folds: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Test only the first N of the folds.")
+    ] = None,
     members: Members = None,
     seed: Seed = 0,
     deep_steps: DeepSteps = None,
@@ -39,7 +42,7 @@ def study(
 
     plan = make_plan(preset, GLOBAL_MEMBERS if names is None else names, CONCAT, seed, deep_steps)
     failures = Failures()
-    results = run_study(dataset, plan, folds, out, say, failures.add_once)
+    results = run_study(dataset, plan, folds, out, say, failures.add_once, first_folds)
     write_report(out / REPORT, results, str(path))
     rows = [
         (name, *(spread(row[space]["rank1"]) for space in SPACES), spread(row["seconds"], 1))

@@ -31,7 +31,8 @@ def write_report(path: Path, results: Figures, source: str) -> None:
     steps = results["deep_steps"]
     subject = (
         f"The {results['preset']} recipe on {source}: {results['identities']:,} identities in "
-        f"{results['photos']:,} photos, {results['folds']} folds, seed {results['seed']}. "
+        f"{results['photos']:,} photos, {results['tested_folds']} of {results['folds']} folds, "
+        f"seed {results['seed']}. "
         f"Trained on {' and '.join(results['devices'])}. "
         + (f"The image and inception members got at most {steps} batches. " if steps else "")
         + "Figures are the mean ± the standard deviation over the folds, numbered as in the paper."

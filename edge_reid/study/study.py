@@ -30,9 +30,18 @@ Say = Callable[[str], None]
 
 
 def run_study(
-    dataset: Dataset, plan: Plan, count: int, folder: Path, say: Say, unreadable: Unreadable
+    dataset: Dataset,
+    plan: Plan,
+    count: int,
+    folder: Path,
+    say: Say,
+    unreadable: Unreadable,
+    first: int | None = None,
 ) -> Figures:
-    """Write the results, and return them. A data set's own split is ignored."""
+    """Write the results of `count` folds, or of their `first` few, and return them.
+
+    A data set's own split is ignored.
+    """
     if any(member.name == LOCAL for member in plan.members):
         raise UsageError(f"a study is of the paper's members: measure {LOCAL} with `evaluate`")
     pooled = (dataset.train, dataset.gallery, dataset.query, dataset.unsplit)
@@ -40,21 +49,23 @@ def run_study(
     make_folds(samples, count, plan.seed)  # what it refuses is refused before any photo is read
     digests = dict(each_readable(_digest, samples, "reading", unreadable))
     samples = list(digests)
-    folds = make_folds(samples, count, plan.seed)
+    folds = make_folds(samples, count, plan.seed)[:first]
+    tested = range(len(folds))
     settings = _claim(folder, plan, count, digests)
     copies = _copies(samples, list(digests.values()), folds)
     report_copies(copies, say)
 
     trainings, names = Trainings(folder, samples, folds, plan), [m.name for m in plan.members]
-    if BASELINE in names and trainings.load(count - 1, BASELINE) is None:
+    if BASELINE in names and trainings.load(tested[-1], BASELINE) is None:
         inception.pretrained()  # so that a failed download costs no training
     say(f"Studying {plan.describe()}")
     for member in plan.members:
         trainings.complete(member, say)
-    kept = {name: [trainings.get(at, name).seconds for at in range(count)] for name in names}
+    kept = {name: [trainings.get(at, name).seconds for at in tested] for name in names}
     order = sorted(set(names) - {BASELINE}, key=lambda name: sum(kept[name]))
-    each = [_fold_results(trainings, plan, at, order) for at in progress(range(count), "analysing")]
+    each = [_fold_results(trainings, plan, at, order) for at in progress(tested, "analysing")]
     results = settings | {
+        "tested_folds": len(folds),
         "deep_steps": plan.deep_steps,
         "identities": len({sample.identity for sample in samples}),
         "photos": len(samples),

@@ -185,3 +185,15 @@ def test_a_finding_that_does_not_hold_is_said_not_to():
         ]
 
     assert (verdicts(0.59, 10), verdicts(0.4, 9)) == ([True] * 3, [False] * 3)
+
+
+def test_the_first_folds_alone_give_the_figures_that_they_have_in_the_whole(
+    cli, lab, studied, tmp_path
+):
+    folder = shutil.copytree(studied[0], tmp_path / "s")
+    shutil.rmtree(folder / "fold-3")
+    done = cli("study", lab, "--out", "s", *QUICK, "--first-folds", 2)
+    assert (done.status, "Trained" in done.stderr) == (0, False)
+    whole, part = (results_in(each)["fusions"]["vote"]["hamming"] for each in (studied[0], folder))
+    assert part["rank1"]["folds"] == whole["rank1"]["folds"][:2]
+    assert "2 of 3 folds" in (folder / "report.html").read_text()
