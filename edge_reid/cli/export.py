@@ -19,6 +19,7 @@ def export(
         typer.Option(metavar="fp32|fp16|int8", help="By default int8, where it is safe."),
     ] = None,
     members: Members = None,
+    heads: Annotated[str | None, typer.Option(help="Of a cnn, such as 1,2,9-16.")] = None,
     fusion: Annotated[str | None, typer.Option(help="By default the run's.")] = None,
     recipe_file: Annotated[
         Path | None, typer.Option("--recipe", metavar="FILE", help="Settings in TOML.")
@@ -34,6 +35,7 @@ def export(
             target=target,
             precision=precision,
             fusion=fusion,
+            heads=heads,
             members=member_names(members),
         )
         from edge_reid.export import exporting

@@ -22,11 +22,17 @@ Pattern = Annotated[
         help="Reads file names, by groups named identity and camera.",
     ),
 ]
-Preset = Annotated[str, typer.Option(metavar="default|paper", help="The recipe.")]
+Preset = Annotated[
+    str, typer.Option(help="The recipe: default or paper, and for cnn also edge or bag-of-tricks.")
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Of the split and the training.")]
 DeepSteps = Annotated[
-    int | None, typer.Option(min=1, help="The most batches to train image and inception on.")
+    int | None, typer.Option(min=1, help="The most batches to train image, inception and cnn on.")
 ]
+CnnNet = Annotated[str | None, typer.Option("--net", help="Of cnn, such as densenet-16x512.")]
+CnnSize = Annotated[str | None, typer.Option(metavar="HxW", help="Of cnn's input: 256x128, say.")]
+CnnEpochs = Annotated[int | None, typer.Option(min=1, help="Of cnn's training.")]
+CnnBatch = Annotated[int | None, typer.Option(min=2, help="Photos in one of cnn's batches.")]
 Shots = Annotated[
     int | None, typer.Option(min=1, help="Enrol the first N photos of each identity.")
 ]

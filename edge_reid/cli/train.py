@@ -1,11 +1,16 @@
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from edge_reid.cli.options import (
+    CnnBatch,
+    CnnEpochs,
+    CnnNet,
+    CnnSize,
     DatasetPath,
     DeepSteps,
     Members,
@@ -29,6 +34,13 @@ def train(
         str, typer.Option(help="concat, nn-triplet, weighted-triplet, weighted-accuracy or vote.")
     ] = "concat",
     seed: Seed = 0,
+    net: CnnNet = None,
+    size: CnnSize = None,
+    epochs: CnnEpochs = None,
+    batch: CnnBatch = None,
+    copies: Annotated[
+        int | None, typer.Option(min=1, max=32, help="Train so many cnn nets apart, and join them.")
+    ] = None,
     deep_steps: DeepSteps = None,
     pattern: Pattern = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a finished run.")] = False,
@@ -39,16 +51,25 @@ def train(
     dataset = read_dataset(path, pattern)
     with training_extra("Training"):
         from edge_reid.evaluate.calibration import scarcity_note
-        from edge_reid.train import training
+        from edge_reid.train import ranks, training
+        from edge_reid.train.checkpoints import Checkpoints
+        from edge_reid.train.cnn.recipes import Options
         from edge_reid.train.plan import make_plan
         from edge_reid.train.run import check_destination, save_run
 
-    plan = make_plan(preset, member_names(members), fusion, seed, deep_steps)
+    options = Options(net, size, epochs, batch, copies)
+    plan = make_plan(preset, member_names(members), fusion, seed, deep_steps, options, dataset)
     check_destination(out, force)
-    say(f"Training {plan.describe()}")
+    checkpoints = Checkpoints(Path(f"{out.resolve()}.checkpoints"), say)
     failures = Failures()
-    trained = training.train(dataset, plan, failures.add_once)
+    if ranks.is_first():
+        say(f"Training {plan.describe()}")
+    unreadable = failures.add_once if ranks.is_first() else lambda *_: None
+    trained = training.train(dataset, replace(plan, checkpoints=checkpoints), unreadable)
+    if trained is None:
+        return
     save_run(out, trained.run, trained.held_out, force, fitting=trained.fitting)
+    checkpoints.discard()
     kept, held = (
         len({s.identity for s in part}) for part in (trained.trained_on, trained.held_out)
     )

@@ -30,7 +30,7 @@ def by_pattern(root: Path, photos: Sequence[Path], pattern: str) -> tuple[Sample
             f"--pattern needs a group named identity, and may have one named camera: {EXAMPLE}"
         )
     found = [compiled.search(photo.relative_to(root).as_posix()) for photo in photos]
-    return _samples(photos, found, "--pattern")
+    return by_rule(photos, found, "--pattern")
 
 
 def by_known_layout(photos: Sequence[Path]) -> tuple[Sample, ...] | None:
@@ -39,13 +39,14 @@ def by_known_layout(photos: Sequence[Path]) -> tuple[Sample, ...] | None:
     for name, pattern in KNOWN.items():
         found = list(map(pattern.search, paths))
         if 2 * found.count(None) < len(found):
-            return _samples(photos, found, f"the {name} names of the photos beside it")
+            return by_rule(photos, found, f"the {name} names of the photos beside it")
     return None
 
 
-def _samples(
+def by_rule(
     photos: Sequence[Path], found: Sequence[re.Match[str] | None], rule: str
 ) -> tuple[Sample, ...]:
+    """`found` holds what `rule` made of each photo's name."""
     samples = []
     for photo, match in zip(photos, found, strict=True):
         if match is None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from edge_reid.data.filenames import by_known_layout, by_pattern
 from edge_reid.data.folders import find_photos, is_clutter, is_folder
+from edge_reid.data.people import read_people
 from edge_reid.data.samples import SPLITS, Dataset, Sample
 from edge_reid.data.table import read_table
 from edge_reid.errors import DatasetError, UsageError
@@ -30,6 +31,8 @@ def read_dataset(path: str | Path, pattern: str | None = None) -> Dataset:
         return Dataset(
             *(tuple(sample for sample, split in rows if split == name) for name in (*SPLITS, None))
         )
+    if pattern is None and (people := read_people(path)):
+        return people
     folders = _split_folders(path) or {"unsplit": path}
     parts = {name: read_identity_folders(folder, pattern) for name, folder in folders.items()}
     # Matches within a camera are ignored in scoring, which would leave a lone camera none.

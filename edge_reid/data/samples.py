@@ -19,3 +19,4 @@ class Dataset:
     query: tuple[Sample, ...] = ()
     gallery: tuple[Sample, ...] = ()
     unsplit: tuple[Sample, ...] = ()  # photos that the layout gives to no split
+    rigid: bool = True  # False where the layout is known to hold people or vehicles

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from edge_reid.data.samples import Dataset, Sample
 from edge_reid.data.splits import split_identities
 from edge_reid.errors import DatasetError, UsageError
@@ -16,6 +18,26 @@ class Trial:
     gallery: tuple[Sample, ...]
     queries: tuple[Sample, ...]  # one that is in the gallery too never meets itself
     withheld: frozenset[str]  # identities whose queries ask again, with their photos not enrolled
+
+
+class Masks:
+    """The scoring rule: a query never meets itself, nor its object as seen by its own camera."""
+
+    def __init__(self, gallery: Sequence[Sample]) -> None:
+        self._numbers: dict[object, int] = {}
+        rows = [
+            [self._numbers.setdefault(value, len(self._numbers)) for value in vars(sample).values()]
+            for sample in gallery
+        ]
+        self._fields = np.array(rows, int).reshape(-1, 3).T.copy()
+
+    def of(self, query: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """By row: the photos of the query's identity, and those that it must not meet."""
+        itself, own, camera = (
+            field == self._numbers.get(value, -1)
+            for field, value in zip(self._fields, vars(query).values(), strict=True)
+        )
+        return own, itself if query.camera is None else itself | own & camera
 
 
 def tested_photos(dataset: Dataset) -> tuple[Sample, ...]:

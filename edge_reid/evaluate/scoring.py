@@ -1,6 +1,6 @@
 """Run a trial, and sum it up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from edge_reid.data.reading import Unreadable, each_readable, stop
 from edge_reid.data.samples import Sample
 from edge_reid.errors import DatasetError
 from edge_reid.evaluate.metrics import Ranking, rank, rank_k
-from edge_reid.evaluate.protocol import Trial
+from edge_reid.evaluate.protocol import Masks, Trial
 from edge_reid.evaluate.scratch import ScratchGallery
 from edge_reid.features.photo import Photo
 from edge_reid.model.encoder import Encoder
@@ -103,18 +103,9 @@ def score(
 class Examiner:
     def __init__(self, gallery: ScratchGallery, withheld: frozenset[str]) -> None:
         self.gallery, self.matcher, self.withheld = gallery, gallery.matcher, withheld
-        self.paths = _numbered(sample.path for sample in gallery.samples)
-        self.cameras = _numbered(sample.camera for sample in gallery.samples)
+        self.masks = Masks(gallery.samples).of
         self.originals = np.array(gallery.originals, int)
         self.kept = np.array([sample.identity not in withheld for sample in gallery.samples], bool)
-
-    def masks(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-        """By row: the photos of a query's identity, and those that it must not meet."""
-        own = self.matcher.owners == self.gallery.owner_of.get(sample.identity, -1)
-        ignored = _equal(self.paths, sample.path)
-        if sample.camera is not None:
-            ignored |= own & _equal(self.cameras, sample.camera)
-        return own, ignored
 
     def is_copy(self, photo: Photo, ignored: np.ndarray) -> bool:
         original = self.gallery.first_row.get(images.digest(photo.pixels), -1)
@@ -161,15 +152,6 @@ def led_by(shortlist: Sequence[int], distances: np.ndarray, originals: np.ndarra
         places[originals[row]] = -place
     places = places[originals]  # copies of one photo tie, whichever the search met
     return np.where(places < 0, places, distances)
-
-
-def _numbered(values: Iterable[object]) -> tuple[dict[object, int], np.ndarray]:
-    numbers: dict[object, int] = {}
-    return numbers, np.array([numbers.setdefault(value, len(numbers)) for value in values], int)
-
-
-def _equal(numbered: tuple[dict[object, int], np.ndarray], value: object) -> np.ndarray:
-    return numbered[1] == numbered[0].get(value, -1)
 
 
 def _summary(outcomes: Sequence[Outcome], accepted: np.ndarray) -> Scores:

@@ -18,10 +18,12 @@ from edge_reid.files import staged
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.file import Model, pack_model
 from edge_reid.model.fusion import CONCAT, FUSION_NET, LEARNED, NN_TRIPLET
-from edge_reid.model.members import JUDGE, LOCAL, choose_members
+from edge_reid.model.heads import choose_heads
+from edge_reid.model.members import CNN, JUDGE, LOCAL, choose_members
 from edge_reid.model.runtime import load_net
+from edge_reid.train.cnn.nets import CnnNet
 from edge_reid.train.fusions import fit_encoder
-from edge_reid.train.nets import design_of, one_torch_thread, torch_encoder
+from edge_reid.train.nets import is_delicate, one_torch_thread, torch_encoder
 from edge_reid.train.run import FITTING, Run, held_out_photos, kept_photos, load_run
 
 LOCAL_BATCH = 16  # a TFLite net's fixed batch; every look asks for a multiple of it
@@ -39,6 +41,8 @@ class Exported:
 def export(folder: Path, recipe: Recipe, out: Path) -> Exported:
     """Write `out`, or raise ExportError and write nothing."""
     run = load_run(folder)
+    if recipe.heads is not None:
+        run = _keeping(run, recipe.heads)
     offered = [member.name for member in run.manifest.members]
     names = choose_members(offered if recipe.members is None else recipe.members, offered)
     chosen = run.encoder().subset(names)
@@ -95,6 +99,16 @@ def export(folder: Path, recipe: Recipe, out: Path) -> Exported:
     return Exported(model, agreement, comparison, scarcity_note(samples))
 
 
+def _keeping(run: Run, wanted: str) -> Run:
+    members, net = {member.name: member for member in run.manifest.members}, run.nets.get(CNN)
+    if not isinstance(net, CnnNet):
+        raise UsageError(f"only a run with the {CNN} member has heads: leave out --heads")
+    heads = choose_heads(wanted, members[CNN].heads)
+    members[CNN] = members[CNN].keeping(heads)
+    manifest = replace(run.manifest, members=tuple(members.values()))
+    return replace(run, manifest=manifest, nets={**run.nets, CNN: net.keeping(heads)})
+
+
 def _convert(
     run: Run, chosen: Encoder, fusion: str, inputs: Mapping[str, np.ndarray], recipe: Recipe
 ) -> dict[str, bytes]:
@@ -107,7 +121,7 @@ def _convert(
             batch=LOCAL_BATCH if net == LOCAL else 1,
             # The search reads the magnitudes of `local`'s outputs too, as a fusion net does.
             signs=member.name != LOCAL and fusion != NN_TRIPLET,
-            weights_only=member.name != LOCAL and design_of(member).delicate,
+            weights_only=is_delicate(member),
         )
         for member in chosen.members
         for net in member.nets

@@ -25,6 +25,7 @@ class Recipe:
     bit_agreement: float
     queries: int
     members: list[str] | None = None
+    heads: str | None = None  # of `cnn`, such as "1,2,9-16"
     fusion: str | None = None  # None keeps the run's
     precision: Precision | None = None  # None leaves each member its usual one
 
@@ -47,6 +48,8 @@ def read_recipe(file: Path | None = None, **flags: Any) -> Recipe:
     recipe = Recipe(**given)
     if not isinstance(recipe.precisions, dict) or not isinstance(recipe.members, list | None):
         raise UsageError("in a recipe, members is a list and precisions is a table")
+    if not isinstance(recipe.heads, str | None):
+        raise UsageError('in a recipe, heads is text, such as "1,2,9-16"')
     for names in (recipe.members, recipe.precisions):
         if names:
             choose_members(map(str, names), MEMBERS)

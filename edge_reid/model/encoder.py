@@ -21,6 +21,7 @@ class Encoder:
         self.members, self.nets, self.fusion = tuple(members), nets, fusion
         self.global_members = tuple(member for member in self.members if member.name != LOCAL)
         self.has_local = len(self.global_members) < len(self.members)
+        self.has_heads = any(member.heads for member in self.members)
         self.bits = FUSED_BITS if fusion == NN_TRIPLET else sum(m.bits for m in self.global_members)
 
     def subset(self, names: Iterable[str]) -> "Encoder":

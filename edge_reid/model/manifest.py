@@ -2,10 +2,12 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
+from typing import Any
 
 from edge_reid.errors import ModelError
 from edge_reid.model.fusion import CONCAT, FUSION_NET, FUSIONS, NN_TRIPLET
+from edge_reid.model.heads import Architecture, Head
 from edge_reid.model.members import LOCAL, Member
 from edge_reid.model.threshold import Threshold
 
@@ -49,7 +51,7 @@ class Manifest:
                     f"{VERSION}: upgrade edge-reid"
                 )
             manifest = cls(
-                members=tuple(Member(**member) for member in fields["members"]),
+                members=tuple(_member(**member) for member in fields["members"]),
                 threshold=Threshold(**fields["threshold"]),
                 **{
                     key: str(fields[key])
@@ -73,9 +75,22 @@ class Manifest:
         bits = [member.bits for member in self.members]
         if any(type(n) is not int or n <= 0 or n % 64 for n in bits) or sum(bits) > MAX_BITS:
             raise ValueError("impossible code length")
+        for member in self.members:
+            if member.heads and member.bits % (64 * len(member.heads)):
+                raise ValueError("the heads do not share the bits evenly")
+            if any(type(n) is not int or n < 0 for head in member.heads for n in astuple(head)):
+                raise ValueError("impossible head")
         if not all(0 < member.weight <= 1 for member in self.members):
             raise ValueError("weight out of range")
         if self.fusion != CONCAT and sum(member.name != LOCAL for member in self.members) < 2:
             raise ValueError("nothing to fuse")
         if not all(math.isfinite(v) and 0 <= v <= 1 for v in asdict(self.threshold).values()):
             raise ValueError("threshold out of range")
+
+
+def _member(architecture: Any = None, heads: Any = (), **fields: Any) -> Member:
+    return Member(
+        **fields,
+        architecture=None if architecture is None else Architecture(**architecture),
+        heads=tuple(Head(**head) for head in heads),
+    )

@@ -8,6 +8,7 @@ import numpy as np
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.fusion import VOTE, WEIGHTED
 from edge_reid.search.hamming import CodeTable
+from edge_reid.search.sieve import SIFTED_BITS, Sieve
 
 
 def likeness(distances: np.ndarray, bits: int) -> np.ndarray:
@@ -46,8 +47,11 @@ class FusedTable:
         # So scaled, a weighted distance has the range of a plain one.
         scale = self.bits / sum(bits * weight for bits, weight in parts)
         self.weights = [weight * scale for _, weight in parts]
+        # A cnn's heads all describe the whole object, so a few of their bits find a shortlist.
+        sifted = len(parts) == 1 and self.bits >= SIFTED_BITS and encoder.has_heads
+        kind = Sieve if sifted else CodeTable
         ends = accumulate((bits // 64 for bits, _ in parts), initial=0)
-        self._parts = [(slice(a, b), CodeTable(b - a)) for a, b in pairwise(ends)]
+        self._parts = [(slice(a, b), kind(b - a)) for a, b in pairwise(ends)]
 
     def append(self, codes: np.ndarray) -> None:
         if codes.shape[1:] != (self.bits // 64,):

@@ -3,18 +3,16 @@
 import time
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from edge_reid.model.fusion import CONCAT, FUSIONS, NN_TRIPLET, WEIGHTED
 from edge_reid.model.members import Member
 from edge_reid.study.ensembles import SPACES, Bench, Ensemble
+from edge_reid.study.folder import Figures
 from edge_reid.study.trainings import Training, resized
 from edge_reid.train.fusions import fit_net, fit_weights
 from edge_reid.train.nets import as_function
-
-Figures = dict[str, Any]  # nested, with numbers as leaves
 
 BASELINE = "inception"  # is compared with the ensemble, and is no part of it
 RANKS = range(1, 11)

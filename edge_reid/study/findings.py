@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from edge_reid.model.fusion import CONCAT
-from edge_reid.study.analyses import BASELINE, Figures
+from edge_reid.study.analyses import BASELINE
+from edge_reid.study.folder import Figures
 from edge_reid.train.nets import CHANNELS
 
 NEAR = 0.03  # of Rank-1: about the error of a mean over five folds of 100 queries

@@ -9,8 +9,9 @@ from edge_reid.data.samples import Sample
 from edge_reid.evaluate.charts import BLUE, COLOURS, ORANGE, Chart, bars, log_axis, plain_axis
 from edge_reid.evaluate.page import figure, grid, tag, write_page
 from edge_reid.model.fusion import CONCAT
-from edge_reid.study.analyses import BASELINE, RANKS, Figures
+from edge_reid.study.analyses import BASELINE, RANKS
 from edge_reid.study.findings import findings
+from edge_reid.study.folder import Figures
 from edge_reid.study.trainings import RESIZED
 
 SPACES = {"hamming": "Hamming", "euclidean": "Euclidean"}
@@ -53,7 +54,7 @@ def write_report(path: Path, results: Figures, source: str) -> None:
     write_page(path, "Heterogeneous ensembles", *parts)
 
 
-def _section(title: str, explanation: str, *parts: Element) -> Iterator[Element]:
+def section(title: str, explanation: str, *parts: Element) -> Iterator[Element]:
     yield from (tag("h2", title), tag("p", explanation), *parts)
 
 
@@ -84,13 +85,13 @@ def _tables(results: Figures) -> Iterator[Element]:
         )
         for name, row in rows.items()
     ]
-    yield from _section(
+    yield from section(
         "Tables 1, 3 and 5: members and fusions",
         f"A fusion joins every member but {BASELINE}, and its time includes theirs.",
         grid(("", *heads, "seconds to train"), accuracy),
     )
     novelty = [(n, *(spread(row["novelty"][key]) for key in NOVELTY)) for n, row in rows.items()]
-    yield from _section(
+    yield from section(
         "Rejecting unknown objects",
         "Half of the held-out fold sets the threshold, and the other half asks as strangers. AUROC "
         "is the chance that an enrolled object's best score is above a stranger's.",
@@ -109,7 +110,7 @@ def _members(results: Figures) -> Iterator[Element]:
             chart.legend(name, colour)
         return chart.svg
 
-    yield from _section(
+    yield from section(
         "Figure 2: rank-k curves", "A band runs from the worst fold to the best.", _both(curves)
     )
 
@@ -125,7 +126,7 @@ def _fusions(results: Figures) -> Iterator[Element]:
         }
         return bars("accuracy", list(rows), series, half=True)
 
-    yield from _section("Figure 3: fusions", f"Beside the best member, {best}.", _both(compared))
+    yield from section("Figure 3: fusions", f"Beside the best member, {best}.", _both(compared))
     rows = results["members"] | results["fusions"]
     relative = {
         title: [
@@ -134,7 +135,7 @@ def _fusions(results: Figures) -> Iterator[Element]:
         ]
         for space, title in SPACES.items()
     }
-    yield from _section(
+    yield from section(
         "Figure 4: relative uncertainty",
         "The standard deviation of Rank-10, divided by its mean.",
         bars("relative uncertainty", list(rows), relative),
@@ -153,7 +154,7 @@ def _example(example: Figures) -> Iterator[Element]:
             verdict = "right" if match.identity == query.identity else "wrong"
             figures.append(figure(match, f"{place}. {match.identity}, {verdict}", verdict))
         rows.append(tag("div", *figures, class_="row"))
-    yield from _section(
+    yield from section(
         "Figure 5: ranked matches", "Each member's nearest photos for the first query.", *rows
     )
 
@@ -171,12 +172,12 @@ def _growth(results: Figures) -> Iterator[Element]:
         _rank1_along(title, [row[key]["mean"] for row in partial.values()], partial, labels)
         for key, title in costs.items()
     ]
-    yield from _section(
+    yield from section(
         "Figure 6: time against accuracy",
         "Members are joined one by one, the quickest to train first.",
         tag("div", *charts, class_="halves"),
     )
-    yield from _section(
+    yield from section(
         "Figure 7 and Table 4: pair gains",
         "Points of Rank-1 that two members gain over the better of them.",
         _both(lambda space: _matrix(results, space, "gain")),
@@ -188,12 +189,12 @@ def _overlap(results: Figures) -> Iterator[Element]:
     series = {
         t: [_bar(row[space]["rank1"]) for row in rows.values()] for space, t in SPACES.items()
     }
-    yield from _section(
+    yield from section(
         "Figure 9: leave one out",
         "The concatenation without each member.",
         bars("Rank-1", list(rows), series),
     )
-    yield from _section(
+    yield from section(
         "Figure 10 and Table 2: triplet correlation",
         "In percent: 100 if two members always agree on which of two photos is nearer to a third, "
         "and 0 if they agree by chance.",
@@ -221,7 +222,7 @@ def _matrix(results: Figures, space: str, key: str) -> Element:
 def _sizes(sizes: Figures) -> Iterator[Element]:
     if sizes:
         chart = _rank1_along("outputs", list(map(float, sizes)), sizes, list(sizes), half=False)
-        yield from _section("Figure 8: representation size", f"Of the {RESIZED} member.", chart)
+        yield from section("Figure 8: representation size", f"Of the {RESIZED} member.", chart)
 
 
 def _rank1_along(

@@ -1,30 +1,24 @@
 """Run a study in a folder of its own, or take it up where it stopped."""
 
-import hashlib
-import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any
 
-from edge_reid import images
-from edge_reid.data.reading import Unreadable, each_readable
+from edge_reid.data.reading import Unreadable
 from edge_reid.data.samples import Dataset, Sample
 from edge_reid.errors import UsageError
 from edge_reid.evaluate.seen import report_copies
-from edge_reid.files import staged
 from edge_reid.model.members import LOCAL
 from edge_reid.progress import progress
-from edge_reid.study.analyses import BASELINE, Figures, analyse, example
+from edge_reid.study.analyses import BASELINE, analyse, example
 from edge_reid.study.ensembles import Bench
+from edge_reid.study.folder import RESULTS, Figures, claim, digests_of, read_json, write_json
 from edge_reid.study.folds import Fold, make_folds
 from edge_reid.study.trainings import Trainings, resized
-from edge_reid.train import inception
 from edge_reid.train.plan import Plan
 
-VERSION = 1
-SETTINGS, RESULTS, REPORT = "settings.json", "results.json", "report.html"
+PAPER = "heterogeneous"
 
 Say = Callable[[str], None]
 
@@ -47,17 +41,17 @@ def run_study(
     pooled = (dataset.train, dataset.gallery, dataset.query, dataset.unsplit)
     samples = list({sample.path: sample for part in pooled for sample in part}.values())
     make_folds(samples, count, plan.seed)  # what it refuses is refused before any photo is read
-    digests = dict(each_readable(_digest, samples, "reading", unreadable))
+    digests = digests_of(samples, unreadable)
     samples = list(digests)
     folds = make_folds(samples, count, plan.seed)[:first]
     tested = range(len(folds))
-    settings = _claim(folder, plan, count, digests)
+    settings = claim(folder, digests, paper=PAPER, preset=plan.preset, folds=count, seed=plan.seed)
     copies = _copies(samples, list(digests.values()), folds)
     report_copies(copies, say)
 
     trainings, names = Trainings(folder, samples, folds, plan), [m.name for m in plan.members]
     if BASELINE in names and trainings.load(tested[-1], BASELINE) is None:
-        inception.pretrained()  # so that a failed download costs no training
+        plan.download()
     say(f"Studying {plan.describe()}")
     for member in plan.members:
         trainings.complete(member, say)
@@ -74,7 +68,7 @@ def run_study(
         "example": each[0]["example"],
         **_over_folds([fold["figures"] for fold in each]),
     }
-    _write(folder / RESULTS, results)
+    write_json(folder / RESULTS, results)
     return results
 
 
@@ -86,12 +80,10 @@ def _fold_results(trainings: Trainings, plan: Plan, at: int, order: Sequence[str
     bench = Bench(trainings.samples, trainings.labels, trainings.folds[at], outputs)
     # A member that is added or trained again changes the stamp.
     stamp = [*order, *(f"{name} {kept[name].seconds}" for name in sorted(kept))]
-    path, saved = trainings.path(at, "figures.json"), {}
-    with suppress(OSError, ValueError):
-        saved = json.loads(path.read_bytes())
+    saved = read_json(path := trainings.path(at, "figures.json"))
     if saved.get("stamp") != stamp:
         saved = {"stamp": stamp, "figures": analyse(bench, plan.members, kept, order, plan.seed)}
-        _write(path, saved)
+        write_json(path, saved)
 
     def shown(number: int) -> dict[str, str]:
         sample = trainings.samples[number]
@@ -112,10 +104,6 @@ def _over_folds(each: Sequence[Any]) -> Figures:
     return {"mean": fmean(each), "std": pstdev(each), "folds": list(each)}
 
 
-def _digest(sample: Sample) -> bytes:
-    return images.digest(images.load(sample.path))
-
-
 def _copies(
     samples: Sequence[Sample], digests: Sequence[bytes], folds: Sequence[Fold]
 ) -> list[Path]:
@@ -124,31 +112,3 @@ def _copies(
         enrolled = {digests[number] for number in fold.gallery}
         copies += [samples[number].path for number in fold.queries if digests[number] in enrolled]
     return copies
-
-
-def _claim(folder: Path, plan: Plan, count: int, digests: dict[Sample, bytes]) -> Figures:
-    """Begin a study in `folder`, or check that the one there is this one. Members may come."""
-    listing = [(sample.identity, sample.camera, digest.hex()) for sample, digest in digests.items()]
-    settings = {
-        "format": "edge-reid study",
-        "version": VERSION,
-        "data": hashlib.sha256(json.dumps(listing).encode()).hexdigest(),
-        "preset": plan.preset,
-        "folds": count,
-        "seed": plan.seed,
-    }
-    if not folder.exists() or (folder.is_dir() and not any(folder.glob("[!.]*"))):
-        _write(folder / SETTINGS, settings)
-    try:
-        earlier = dict(json.loads((folder / SETTINGS).read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise UsageError(f"{folder} exists and is not a study: choose another --out") from error
-    if changed := [key for key in settings if earlier.get(key) != settings[key]]:
-        what = "other photos" if changed[0] == "data" else f"{changed[0]} {earlier.get(changed[0])}"
-        raise UsageError(f"{folder} holds a study with {what}: choose another --out")
-    return settings
-
-
-def _write(path: Path, figures: Figures) -> None:
-    with staged(path) as draft:
-        draft.write_text(json.dumps(figures, indent=1) + "\n")

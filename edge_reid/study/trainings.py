@@ -16,13 +16,12 @@ from edge_reid.evaluate.machine import machine
 from edge_reid.features.photo import Photo
 from edge_reid.files import staged
 from edge_reid.model.members import Member
-from edge_reid.parallel import in_order
-from edge_reid.progress import progress
 from edge_reid.study.folds import Fold
 from edge_reid.train import paper, windows
-from edge_reid.train.loop import apply, device
+from edge_reid.train.loop import apply, device, stacked
 from edge_reid.train.nets import as_function, design_of, one_torch_thread
 from edge_reid.train.plan import Plan
+from edge_reid.train.training import features_of
 
 # The member whose size is varied, and by its input: the usual number of outputs, and those tried.
 RESIZED = "variance"
@@ -81,10 +80,7 @@ class Trainings:
 
         @cache
         def features() -> np.ndarray:
-            rows = in_order(lambda sample: member.feature(Photo(sample.path)), self.samples)
-            first = member.feature(Photo(self.samples[0].path))
-            shown = progress(rows, f"{member.name} features", len(self.samples))
-            found = np.fromiter(shown, (first.dtype, first.shape), len(self.samples))
+            found = features_of(member, self.samples)
             # One step on a few photos, or the first fold's time would include starting torch.
             few, design = self.folds[0].fitting[:WARM_UP], design_of(member)
             design.fit(design.new(), found[few], self.labels[few], self.plan.seed, member.name, 1)
@@ -103,10 +99,11 @@ class Trainings:
                 say(f"Trained {name} for fold {at + 1} in {training.seconds:.1f} s.")
 
     def _train(self, member: Member, net: nn.Module, features: np.ndarray, fold: Fold) -> Training:
-        inputs, start = features[fold.trained], time.perf_counter()
+        inputs, start = stacked(features[n] for n in fold.trained), time.perf_counter()
         self.plan.fit(member, net, inputs, self.labels[fold.trained])
         seconds = time.perf_counter() - start
-        outputs = apply(net.to(device()), torch.from_numpy(features[fold.encoded]))
+        encoded = stacked(features[n] for n in fold.encoded)
+        outputs = apply(net.to(device()), torch.from_numpy(encoded))
         run, laps = as_function(net.cpu()), []
         with one_torch_thread():
             for number in fold.encoded[:TIMED]:

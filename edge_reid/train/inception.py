@@ -1,20 +1,15 @@
 """The nets of `inception`, on InceptionV3 as trained on ImageNet."""
 
-from collections.abc import Mapping
-from functools import cache
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edge_reid.errors import MissingExtraError, ModelError
-from edge_reid.train import paper, windows
+from edge_reid.train import paper, pretrained, windows
 from edge_reid.train.loop import apply, device
 from edge_reid.train.sampling import Numbers
 
 WEIGHTS = "inception_v3.tv_in1k"
 POOLED = 2048
-IMAGENET_LEVEL, IMAGENET_SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)  # RGB
 # The paper gives neither. The rate of its other nets would undo the pretraining.
 SCHEDULE = paper.Schedule(batch=32, rate=1e-4, chunk=16, mixed=True, scaled=False)
 
@@ -23,46 +18,11 @@ MAPS = 16
 SAMPLE = 128  # photos that the principal components are taken over
 
 
-def _backbone(pretrained: bool = False) -> nn.Module:
-    try:
-        import timm
-    except ImportError as error:
-        raise MissingExtraError("The inception member", "train") from error
-    return timm.create_model(WEIGHTS, pretrained=pretrained, num_classes=0, aux_logits=False)
-
-
-@cache
-def pretrained() -> Mapping[str, Tensor]:
-    """The weights, which timm downloads once from the Hugging Face hub."""
-    try:
-        return _backbone(pretrained=True).state_dict()
-    except MissingExtraError:
-        raise
-    except Exception as error:  # the hub's errors share no narrower base
-        raise ModelError(
-            f"cannot get the pretrained weights timm/{WEIGHTS}, which `inception` needs "
-            f"({type(error).__name__}): connect to the network once, or leave the member out"
-        ) from error
-
-
-class _Pooled(nn.Module):
-    level: Tensor
-    gain: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.backbone = _backbone()
-        self.register_buffer("level", torch.tensor(IMAGENET_LEVEL)[:, None, None])
-        self.register_buffer("gain", 1 / torch.tensor(IMAGENET_SPREAD)[:, None, None])
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.backbone((pixels - self.level) * self.gain)
-
-
 def paper_net() -> paper.PaperNet:
     """RGB float32[n, 3, 299, 299] -> bits."""
     head = paper.dense(POOLED, paper.HIDDEN, paper.HIDDEN, paper.EMBEDDING)
-    return paper.PaperNet(nn.Sequential(_Pooled(), *head), SCHEDULE)
+    layers = nn.Sequential(pretrained.Normalise(), pretrained.backbone(WEIGHTS), *head)
+    return paper.PaperNet(layers, SCHEDULE)
 
 
 def fit_paper(
@@ -73,7 +33,7 @@ def fit_paper(
     title: str,
     steps: int | None = None,
 ) -> None:
-    net.layers[0].get_submodule("backbone").load_state_dict(pretrained())
+    net.layers[1].load_state_dict(pretrained.weights(WEIGHTS))
     paper.fit(net, inputs, labels, seed, title, steps)
 
 
@@ -83,7 +43,7 @@ class TrunkNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.trunk = nn.Sequential()
-        for name, layer in list(_backbone().named_children())[:TRUNK_LAYERS]:
+        for name, layer in list(pretrained.backbone(WEIGHTS).named_children())[:TRUNK_LAYERS]:
             self.trunk.add_module(name, layer)
         self.reduce = nn.Conv2d(TRUNK_CHANNELS, MAPS, 1)
         self.head = windows.WindowNet(MAPS)
@@ -104,7 +64,8 @@ def fit_ours(
     steps: int | None = None,
 ) -> None:
     """The trunk sees each photo once, and the head is trained on its principal components."""
-    net.trunk.load_state_dict({key: pretrained()[key] for key in net.trunk.state_dict()})
+    weights = pretrained.weights(WEIGHTS)
+    net.trunk.load_state_dict({key: weights[key] for key in net.trunk.state_dict()})
     net.to(device()).eval()
     photos = torch.from_numpy(inputs)
     sample = np.random.default_rng(seed).permutation(len(inputs))[:SAMPLE]

@@ -1,7 +1,8 @@
 """The optimisation loop that the nets share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from tempfile import TemporaryFile
 
 import numpy as np
 import torch
@@ -17,6 +18,23 @@ CHUNK_VALUES = 1 << 23  # of input, in one pass
 def device() -> torch.device:
     """Where to train: CUDA when present, else the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def half_type() -> torch.dtype | None:
+    """The 16-bit type for mixed precision on `device()`. None on a CPU that would emulate it."""
+    if device().type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    flags = torch.cpu.get_capabilities()
+    return torch.bfloat16 if flags.get("avx512_bf16") or flags.get("amx_bf16") else None
+
+
+def stacked(rows: Iterable[np.ndarray]) -> np.ndarray:
+    """As np.stack, but in a temporary file, so that a data set need not fit in memory."""
+    with TemporaryFile() as file:
+        for row in rows:
+            file.write(np.ascontiguousarray(row))
+        return np.asarray(np.memmap(file, row.dtype, "r+")).reshape(-1, *row.shape)
 
 
 def staged(inputs: np.ndarray) -> Tensor:
@@ -49,7 +67,7 @@ def optimise(
     optimiser = torch.optim.AdamW(net.parameters(), rate, weight_decay=WEIGHT_DECAY)
     for step in trange(steps, desc=title, leave=False, disable=None):
         for group in optimiser.param_groups:
-            group["lr"] = rate * _one_cycle((step + 0.5) / steps)
+            group["lr"] = rate * one_cycle((step + 0.5) / steps)
         optimiser.zero_grad()
         loss_of_step().backward()
         optimiser.step()
@@ -57,7 +75,7 @@ def optimise(
     net.cpu().eval()
 
 
-def _one_cycle(progress: float) -> float:
+def one_cycle(progress: float) -> float:
     # torch's OneCycleLR divides by zero when the warm-up is exactly one step.
     if progress < WARM_UP:
         return progress / WARM_UP

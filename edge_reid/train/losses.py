@@ -31,3 +31,10 @@ def triplet_loss(anchor: Tensor, positive: Tensor, negative: Tensor, margin: flo
     near = (anchor - positive).square().mean(dim=1)
     far = (anchor - negative).square().mean(dim=1)
     return functional.relu(near - far + margin).mean()
+
+
+def hardest_triplet_loss(embeddings: Tensor, labels: Tensor, margin: float = 0.3) -> Tensor:
+    """By Euclidean distance, for each row's farthest positive and nearest negative in the batch."""
+    distances, same = torch.cdist(embeddings, embeddings), labels[:, None] == labels
+    far, near = (distances * same).amax(dim=1), distances.masked_fill(same, torch.inf).amin(dim=1)
+    return functional.relu(far - near + margin).mean()

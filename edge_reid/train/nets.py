@@ -13,14 +13,16 @@ from edge_reid.features.quantiles import LEVELS
 from edge_reid.features.windows import COLUMNS, ROWS, WIDTH
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.fusion import CONCAT, FUSION_NET, NN_TRIPLET
-from edge_reid.model.members import JUDGE, LOCAL, Member
+from edge_reid.model.members import CNN, JUDGE, LOCAL, Member
 from edge_reid.model.runtime import Net
 from edge_reid.train import fusions, graph, image, inception, paper, windows
+from edge_reid.train.cnn.backbones import BACKBONES
+from edge_reid.train.cnn.nets import net_of
 from edge_reid.train.judge import JudgeNet
 from edge_reid.train.patches import PatchNet
 
 CHANNELS = {"brightness": 1, "color": 3, "variance": 3}
-DEEP = ("image", "inception")  # by the paper's recipe, these take hours without a GPU
+DEEP = ("image", "inception", CNN)  # by the paper's recipe, these take hours without a GPU
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Design:
     delicate: bool = False  # whether int8 would wreck its activations, so only weights get it
 
 
-# By a global member's name and input.
+# By a member's name and input, for those of the heterogeneous ensemble.
 DESIGNS: dict[tuple[str, str], Design] = {
     **{
         (name, "contrast"): Design(partial(windows.WindowNet, channels), windows.fit)
@@ -55,6 +57,12 @@ def design_of(member: Member) -> Design:
     return DESIGNS[member.name, member.input]
 
 
+def is_delicate(member: Member) -> bool:
+    if member.architecture is not None:
+        return BACKBONES[member.architecture.backbone].DELICATE
+    return member.name != LOCAL and design_of(member).delicate
+
+
 def new_nets(members: Iterable[Member], fusion: str = CONCAT) -> dict[str, nn.Module]:
     """Untrained nets, by name."""
     members = tuple(members)
@@ -62,6 +70,8 @@ def new_nets(members: Iterable[Member], fusion: str = CONCAT) -> dict[str, nn.Mo
     for member in members:
         if member.name == LOCAL:
             nets |= {LOCAL: PatchNet(), JUDGE: JudgeNet()}
+        elif member.name == CNN:
+            nets[CNN] = net_of(member)
         else:
             nets[member.name] = design_of(member).new()
     if fusion == NN_TRIPLET:

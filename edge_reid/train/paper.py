@@ -1,6 +1,7 @@
 """The paper's recipe for any member: random triplets, early stopping, and z-scores."""
 
 import copy
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import trange
 
+from edge_reid.train import ranks
 from edge_reid.train.loop import apply, batch_of, device, staged
 from edge_reid.train.losses import triplet_loss
 from edge_reid.train.sampling import Numbers, draw_triplets
@@ -67,7 +69,10 @@ class PaperNet(nn.Module):
 
     def embed(self, inputs: Tensor) -> Tensor:
         """The paper's own outputs."""
-        return self.layers((inputs - self.level) * self.gain)
+        return self.layers(self.scaled(inputs))
+
+    def scaled(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.level) * self.gain
 
     def set_z_score(self, mean: Tensor, spread: Tensor) -> None:
         """Fix each unit's mean and standard deviation. Dead units are left out."""
@@ -117,15 +122,19 @@ def fit(
     net.to(device())
     optimiser = torch.optim.Adam(net.layers.parameters(), schedule.rate, fused=True)
 
-    def embed(rows: Tensor) -> Tensor:
-        with torch.autocast("cuda", torch.bfloat16, enabled=schedule.mixed and rows.is_cuda):
-            return net.embed(rows).float()
+    together = ranks.shared(net.layers)
+    chunks = math.ceil(schedule.batch / ranks.count() / schedule.chunk)
 
-    def descend(batch: Tensor) -> None:
+    def embed(rows: Tensor, layers: nn.Module = net.layers) -> Tensor:
+        with torch.autocast("cuda", torch.bfloat16, enabled=schedule.mixed and rows.is_cuda):
+            return layers(net.scaled(rows)).float()
+
+    def descend(batch: np.ndarray) -> None:
         optimiser.zero_grad()
-        for chunk in batch.split(schedule.chunk):
-            anchor, positive, negative = embed(batch_of(photos[chunk.T.ravel()])).chunk(3)
-            (triplet_loss(anchor, positive, negative) * len(chunk) / len(batch)).backward()
+        for chunk in np.array_split(ranks.own_part(batch), chunks):
+            outputs = embed(batch_of(photos[chunk.T.ravel()]), together)
+            share = ranks.count() * len(chunk) / len(batch)
+            (triplet_loss(*outputs.chunk(3)) * share).backward()
         optimiser.step()
 
     def held_out_loss() -> float:
@@ -138,11 +147,12 @@ def fit(
     with trange(0, steps, per_epoch, desc=title, leave=False, disable=None) as starts:
         for epoch, done in enumerate(starts):
             net.train()
-            shuffled = torch.from_numpy(rng.permutation(triplets)).to(photos.device)
-            for batch in shuffled.split(schedule.batch)[: min(per_epoch, steps - done)]:
-                descend(batch)
-            net.eval()
-            loss = held_out_loss() if steps > per_epoch else 0  # one epoch leaves no choice
+            shuffled = rng.permutation(triplets)
+            for step in range(min(per_epoch, steps - done)):
+                descend(shuffled[step * schedule.batch :][: schedule.batch])
+            ranks.agree_on_statistics(net.eval())
+            # One epoch leaves no choice.
+            loss = ranks.of_first(held_out_loss() if steps > per_epoch and ranks.is_first() else 0)
             if loss < best_loss:
                 best_loss, best_epoch, best_weights = loss, epoch, copy.deepcopy(net.state_dict())
             elif epoch - best_epoch >= PATIENCE:

@@ -25,8 +25,10 @@ from edge_reid.model.fusion import FUSION_NET, LEARNED
 from edge_reid.model.manifest import Manifest
 from edge_reid.model.members import LOCAL, Member
 from edge_reid.parallel import in_order
-from edge_reid.train import patches
+from edge_reid.progress import progress
+from edge_reid.train import patches, ranks
 from edge_reid.train.fusions import FITTING_IDENTITIES, FITTING_PHOTOS, fit_encoder
+from edge_reid.train.loop import stacked
 from edge_reid.train.nets import DEEP, one_torch_thread, torch_encoder
 from edge_reid.train.own_pairs import own_pairs
 from edge_reid.train.plan import Plan
@@ -35,6 +37,7 @@ from edge_reid.train.run import Run
 HELD_OUT_SHARE = 0.2
 FEWEST_HELD_OUT = 4  # identities: two to fit the table's thresholds on, and two to score
 MOST_HELD_OUT, PHOTOS_HELD_OUT = 300, 6  # identities, and photos of each: bounds the run's size
+MOST_HELD_OUT_OF_CNN = 60  # unlike the small nets, it gains from every identity that it learns
 FEWEST_IDENTITIES = FEWEST_HELD_OUT + 2
 TUNING_STEPS, TUNING_RATE = 300, 4e-4  # gentle, because `local` must stay good on other surfaces
 
@@ -47,30 +50,41 @@ class Trained:
     fitting: tuple[Sample, ...]  # of those trained on, the photos that a fusion learned from
 
 
-def train(dataset: Dataset, plan: Plan, unreadable: Unreadable) -> Trained:
-    """Train on the `train` split, or on the whole of a data set that has no split."""
+def train(dataset: Dataset, plan: Plan, unreadable: Unreadable) -> Trained | None:
+    """Train on the `train` split, or on the whole of a data set that has no split.
+
+    Under torchrun the other processes help with the heavy members, and then get None.
+    """
     samples = dataset.train + dataset.unsplit
     if not samples:
         raise DatasetError("the data set has query and gallery photos only, and none to train on")
-    _split(samples, plan.seed)  # too few identities are refused before any photo is read
+    _split(samples, plan)  # too few identities are refused before any photo is read
     torch.manual_seed(plan.seed)
     nets = plan.first_nets()
-    examples = _read(samples, plan.members, unreadable)
-    kept, held_out = _split(tuple(examples), plan.seed)
+    small = [member for member in plan.members if member.name not in (LOCAL, *DEEP)]
+    examples = _read(samples, small, unreadable)
+    kept, held_out = _split(tuple(examples), plan)
     labels = np.unique([sample.identity for sample in kept], return_inverse=True)[1]
 
     def fit_global(member: Member) -> None:
-        inputs = np.stack([examples[sample].features.pop(member.name) for sample in kept])
+        if member in small:
+            inputs = np.stack([examples[sample].features.pop(member.name) for sample in kept])
+        else:
+            inputs = features_of(member, kept)
         plan.fit(member, nets[member.name], inputs, labels)
 
-    small = [member for member in plan.members if member.name not in (LOCAL, *DEEP)]
+    with ranks.joined():
+        for member in filter(plan.is_shared, plan.members):
+            fit_global(member)
+    if not ranks.is_first():
+        return None
     with one_torch_thread():
         # Nets this small gain more from a thread each than from sharing the cores in turn.
-        list(in_order(fit_global, small, threads=len(small)))
+        list(in_order(fit_global, small, threads=max(len(small), 1)))
         if LOCAL in nets and len(pairs := own_pairs(kept, load_model().encoder, plan.seed)):
             patches.fit(nets[LOCAL], pairs, plan.seed, TUNING_STEPS, TUNING_RATE)
     for member in plan.members:
-        if member.name in DEEP:
+        if member.name in DEEP and not plan.is_shared(member):
             fit_global(member)
 
     fitting = fitting_photos(kept, plan.seed) if plan.fusion in LEARNED else ()
@@ -81,6 +95,11 @@ def train(dataset: Dataset, plan: Plan, unreadable: Unreadable) -> Trained:
     seen = frozenset(example.digest[:SEEN_BYTES] for example in examples.values())
     run = finish(replace(plan, members=fused.members), nets, held_out, seen)
     return Trained(run, kept, held_out, fitting)
+
+
+def features_of(member: Member, samples: Sequence[Sample]) -> np.ndarray:
+    rows = in_order(lambda sample: member.feature(Photo(sample.path)), samples)
+    return stacked(progress(rows, f"{member.name} features", len(samples)))
 
 
 def finish(
@@ -128,13 +147,13 @@ def _read(
 ) -> dict[Sample, _Example]:
     def example(sample: Sample) -> _Example:
         photo = Photo(data := images.read(sample.path))
-        features = {m.name: m.feature(photo) for m in members if m.name != LOCAL}
+        features = {m.name: m.feature(photo) for m in members}
         return _Example(images.digest(data), features)
 
     return dict(each_readable(example, samples, "features", unreadable))
 
 
-def _split(samples: Sequence[Sample], seed: int) -> tuple[tuple[Sample, ...], tuple[Sample, ...]]:
+def _split(samples: Sequence[Sample], plan: Plan) -> tuple[tuple[Sample, ...], tuple[Sample, ...]]:
     """Photos to train on, and held-out ones. An identity with one photo can only be trained on."""
     counts = Counter(sample.identity for sample in samples)
     repeated = sum(count > 1 for count in counts.values())
@@ -143,9 +162,10 @@ def _split(samples: Sequence[Sample], seed: int) -> tuple[tuple[Sample, ...], tu
             f"training needs at least {FEWEST_IDENTITIES} identities with two or more photos each, "
             f"and there are {repeated}; the built-in model enrols and matches without training"
         )
-    wanted = min(max(round(HELD_OUT_SHARE * repeated), FEWEST_HELD_OUT), MOST_HELD_OUT)
+    most = MOST_HELD_OUT_OF_CNN if plan.cnn else MOST_HELD_OUT
+    wanted = min(max(round(HELD_OUT_SHARE * repeated), FEWEST_HELD_OUT), most)
     eligible = [sample for sample in samples if counts[sample.identity] > 1]
-    held_out = split_identities(eligible, wanted / repeated, seed)[1]
+    held_out = split_identities(eligible, wanted / repeated, plan.seed)[1]
     held = {sample.identity for sample in held_out}
     kept = tuple(sample for sample in samples if sample.identity not in held)
     return kept, spread_photos(held_out, PHOTOS_HELD_OUT)

@@ -111,7 +111,7 @@ def test_a_query_that_the_gallery_holds_is_reported(cli, lab, global_model, tmp_
 
 
 def test_the_budget_is_of_the_slow_queries_and_among_equals_local_wins():
-    quick = subsets.Subset("m", ("color",), "concat", 1, 2, {}, 0, 0, None, rank1=0.9)
+    quick = subsets.Subset("m", ("color",), (), "concat", 1, 2, {}, 0, 0, None, rank1=0.9)
     safe = replace(quick, members=("local",), ms=1.5, p95_ms=8)
     best = replace(safe, members=("color", "local"), ms=1.6, p95_ms=9, rank1=0.95)
     chosen = [subsets.best_within([quick, safe, best], budget) for budget in (1.9, 7, 8, 9)]

@@ -17,6 +17,7 @@ from edge_reid.features.photo import Photo
 from edge_reid.model.codes import pack_signs
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.fusion import VOTE
+from edge_reid.model.members import Member
 from edge_reid.search.fusion import FusedTable, fuse
 from edge_reid.search.matcher import GLOBAL_NEIGHBOURS
 
@@ -41,15 +42,26 @@ def rank1_of(
     return (hits / queries).tolist()
 
 
+def _parts(member: Member) -> list[Member]:
+    """Its code in pieces whose distances add up."""
+    return [member.keeping([head]) for head in member.heads] or [member]
+
+
 class _Ranker:
     def __init__(self, subsets: Sequence[Encoder], gallery: ScratchGallery) -> None:
         self.subsets, self.gallery, self.matcher = subsets, gallery, gallery.matcher
         self.examiner, self.encoder = Examiner(gallery, frozenset()), gallery.matcher.encoder
         self.copies: list[Path] = []
-        self.places = {member.name: at for at, member in enumerate(self.encoder.global_members)}
+        parts = [part for member in self.encoder.global_members for part in _parts(member)]
+        self.places = {(part.name, part.heads): at for at, part in enumerate(parts)}
         if self.matcher.table is not None:  # the vote keeps a table for each member
-            self.table = FusedTable(Encoder(self.encoder.members, {}, VOTE))
+            self.table = FusedTable(Encoder(parts, {}, VOTE))
             self.table.append(self.matcher.table.codes())
+        self.rows = {
+            member: [self.places[part.name, part.heads] for part in _parts(member)]
+            for subset in subsets
+            for member in subset.global_members
+        }
 
     def hits(self, sample: Sample) -> list[bool] | None:
         """By subset, whether a true match comes first. None if there is no true match."""
@@ -63,11 +75,11 @@ class _Ranker:
             apart = self.table.apart(pack_signs(self.encoder.global_outputs(photo)))[:, ~ignored]
 
         @cache
-        def order(fusion: str, weights: tuple[tuple[str, float], ...]) -> np.ndarray:
+        def order(fusion: str, members: tuple[Member, ...]) -> np.ndarray:
             found = np.where(ignored, np.inf, 0)
-            if weights:
-                rows = apart[[self.places[name] for name, _ in weights]]
-                found[~ignored] = fuse(fusion, rows, [weight for _, weight in weights])
+            if members:
+                rows = np.stack([apart[self.rows[member]].sum(axis=0) for member in members])
+                found[~ignored] = fuse(fusion, rows, [member.weight for member in members])
             return found
 
         @cache
@@ -83,9 +95,7 @@ class _Ranker:
             return found.shortlist, bool(asked)
 
         def hit(subset: Encoder) -> bool:
-            distances = order(
-                subset.fusion, tuple((m.name, m.weight) for m in subset.global_members)
-            )
+            distances = order(subset.fusion, subset.global_members)
             if subset.has_local:
                 shortlist, asked = search(())
                 if asked and subset.global_members:

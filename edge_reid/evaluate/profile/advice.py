@@ -8,6 +8,7 @@ from pathlib import Path
 from edge_reid.errors import ModelError
 from edge_reid.evaluate.profile.subsets import Subset
 from edge_reid.model.file import ASSETS
+from edge_reid.model.heads import spell
 from edge_reid.model.manifest import Manifest
 from edge_reid.model.members import Member
 
@@ -21,6 +22,7 @@ def export_command(subset: Subset, manifest: Manifest, budget_ms: float) -> str:
         "--target", manifest.target,
         *_precision([m for m in manifest.members if m.name in subset.members], manifest),
         "--members", ",".join(subset.members),
+        *(("--heads", spell(subset.heads)) if subset.heads else ()),
         *(() if subset.fusion == manifest.fusion else ("--fusion", subset.fusion)),
         "--out", f"within-{budget_ms:g}ms.reid",
     ])  # fmt: skip

@@ -11,12 +11,14 @@ from edge_reid.evaluate.scratch import code_matcher
 from edge_reid.model.codes import pack_signs
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.fusion import FUSION_NET, NN_TRIPLET
-from edge_reid.model.members import LOCAL, Member
+from edge_reid.model.heads import Head, cost
+from edge_reid.model.members import CNN, LOCAL, Member
 from edge_reid.parallel import in_order
 from edge_reid.progress import progress
 from edge_reid.search.matcher import DEFAULT_TOP, Matcher
 
 WARM_UP = 10  # queries, and a stranger is among them
+READING = 8  # multiplications that take as long as fetching one weight from memory
 SCAN, SEARCH, VERIFY = ("search", "global"), ("search", LOCAL), ("verify", LOCAL)
 
 Steps = dict[Step, np.ndarray]  # seconds, for each query
@@ -52,6 +54,8 @@ class Latencies:
             for step, seconds in self._members[member.name].items():
                 if step not in steps or np.median(seconds) < np.median(steps[step]):
                     steps[step] = seconds
+            if member.heads:
+                steps["net", CNN] = steps["net", CNN] * self._share(member.heads)
         if subset.fusion == NN_TRIPLET:
             steps["net", FUSION_NET] = self._fusing
         if steps:
@@ -66,6 +70,12 @@ class Latencies:
         for (stage, _), seconds in steps.items():
             found[stage] += 1000 * seconds
         return found
+
+    def _share(self, heads: Sequence[Head]) -> float:
+        """Of the whole net's time. A device cannot cut a net, so this is worked out."""
+        (whole,) = (member.heads for member in self._encoder.members if member.heads)
+        part, full = (macs + READING * weights for macs, weights in (cost(heads), cost(whole)))
+        return part / max(full, 1)
 
     def _pass(self, title: str, work: Callable[[TimedPhoto, int], object]) -> Steps:
         def timed(at: int) -> dict[Step, float]:

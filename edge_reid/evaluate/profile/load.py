@@ -8,7 +8,7 @@ import numpy as np
 from edge_reid import images
 from edge_reid.data.samples import Sample
 from edge_reid.evaluate.profile.latency import Query
-from edge_reid.evaluate.scoring import Examiner
+from edge_reid.evaluate.protocol import Masks
 from edge_reid.evaluate.scratch import ScratchGallery
 from edge_reid.features.photo import Photo
 from edge_reid.model.codes import Codes
@@ -30,12 +30,12 @@ def spaced(items: Sequence[Sample], most: int) -> list[Sample]:
 
 def timed_queries(gallery: ScratchGallery, samples: Sequence[Sample], size: int) -> list[Query]:
     """For a gallery that will be padded to `size`. A small data set's queries are asked again."""
-    examiner, queries = Examiner(gallery, frozenset()), []
+    masks, queries = Masks(gallery.samples), []
     known = [sample for sample in samples if sample.identity in gallery.owner_of]
     chosen = spaced(known or samples, QUERIES)
     for at in range(QUERIES):
         sample = chosen[at % len(chosen)]
-        own, ignored = examiner.masks(sample)
+        own, ignored = masks.of(sample)
         hidden = ignored | own if (at + at // len(chosen)) % STRANGERS == 0 else ignored
         among = np.pad(gallery.accepted & ~hidden, (0, size - len(hidden)), constant_values=True)
         queries.append(Query(sample.path, among))

@@ -9,6 +9,8 @@ from edge_reid.evaluate.charts import BLUE, COLOURS, Chart, log_axis, plain_axis
 from edge_reid.evaluate.page import grid, tag, write_page
 from edge_reid.evaluate.profile.stopwatch import STAGES
 from edge_reid.evaluate.profile.subsets import Subset, Times
+from edge_reid.model.heads import spell
+from edge_reid.model.members import CNN
 
 KEY = "Times are milliseconds, as median/p95. A star marks the Pareto front."
 BEHIND = COLOURS[-1] + "66"
@@ -52,7 +54,8 @@ def write_report(path: Path, subsets: Sequence[Subset], notes: Sequence[str]) ->
 
 
 def _name(subset: Subset, several: bool) -> str:
-    return f"{subset.model}: " * several + ", ".join(subset.members)
+    names = (f"{name} {spell(subset.heads)}" if name == CNN else name for name in subset.members)
+    return f"{subset.model}: " * several + ", ".join(names)
 
 
 def _chart(subsets: Sequence[Subset]) -> Element:

@@ -27,6 +27,7 @@ from edge_reid.model.codes import Codes
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.file import Model
 from edge_reid.model.fusion import NN_TRIPLET
+from edge_reid.model.heads import cost
 from edge_reid.model.members import LOCAL
 
 SIMULATED_IDENTITIES = 100
@@ -47,6 +48,7 @@ class Times:
 class Subset:
     model: str
     members: tuple[str, ...]
+    heads: tuple[int, ...]  # of `cnn`
     fusion: str
     ms: float
     p95_ms: float
@@ -60,7 +62,8 @@ class Subset:
     @property
     def merit(self) -> tuple[float, ...]:
         """Without a data set, more members are taken to be better, and `local` to be best."""
-        return (LOCAL in self.members, len(self.members)) if self.rank1 is None else (self.rank1,)
+        size = (LOCAL in self.members, len(self.members), len(self.heads))
+        return size if self.rank1 is None else (self.rank1,)
 
 
 @contextmanager
@@ -87,6 +90,7 @@ def measure(
     subsets = [
         encoder.subset(chosen) for n in range(len(names)) for chosen in combinations(names, n + 1)
     ]
+    subsets += _by_head(encoder)
     joined, failed = TimedEncoder(encoder.members, encoder.nets), set()
 
     def report(sample: Sample, error: PhotoError) -> None:
@@ -115,22 +119,34 @@ def measure(
     photos = [sample.path for sample in load.spaced(whole.samples, WEIGHED)]
     peaks = {member: memory.peak_bytes(model, member, photos) for member in names}
     picture, points = _stored_bytes(encoder, photos)
+    every_head = [head for member in encoder.members for head in member.heads]
 
     def described(subset: Encoder, times: Mapping[str, np.ndarray]) -> Subset:
         members = tuple(member.name for member in subset.members)
         total = Times.of(np.sum(list(times.values()), axis=0))
         searched = size * subset.bits // 8 + index_bytes * subset.has_local
         codes = len(Codes.without_points(np.zeros(subset.bits // 64, np.uint64)).to_bytes())
+        heads = [head for member in subset.members for head in member.heads]
+        kept = cost(heads)[1] / max(cost(every_head)[1], 1) if heads else 1
         return Subset(
-            name, members, subset.fusion, total.ms, total.p95_ms,
+            name, members, tuple(head.number for head in heads), subset.fusion,
+            total.ms, total.p95_ms,
             stages={stage: Times.of(ms) for stage, ms in times.items()},
-            bytes=model.bytes_with(subset),
+            bytes=round(model.bytes_with(subset) * kept),
             bytes_per_photo=picture + codes + points * subset.has_local,
             peak_bytes=_peak(peaks, members, searched),
             rank1=rank1.get(subset),
         )  # fmt: skip
 
     return list(map(described, subsets, stages))
+
+
+def _by_head(encoder: Encoder) -> Iterator[Encoder]:
+    """`cnn` with each head alone, and with its first two, three and so on, short of them all."""
+    for member in encoder.members:
+        alone = [(head,) for head in member.heads if len(member.heads) > 1]
+        for heads in (*alone, *(member.heads[:n] for n in range(2, len(member.heads)))):
+            yield Encoder([member.keeping(heads)], encoder.nets)
 
 
 def with_front(subsets: Sequence[Subset]) -> list[Subset]:

@@ -1,0 +1,135 @@
+"""The `cnn` member on Market-1501. Its three trainings take about three hours without a GPU."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import faiss
+import numpy as np
+import torch
+
+from benchmarks.sources import Sources, command
+from benchmarks.targets import Target
+from benchmarks.timing import best_seconds
+from edge_reid.data.layouts import Dataset, read_dataset
+from edge_reid.evaluate.protocol import Masks, Trial, make_trial
+from edge_reid.features.photo import Photo
+from edge_reid.model.codes import pack_signs
+from edge_reid.model.file import load_model
+from edge_reid.model.heads import cost
+from edge_reid.model.members import CNN
+from edge_reid.progress import progress
+from edge_reid.search.sieve import Sieve
+from edge_reid.study.cnn.ranking import ranked
+from edge_reid.train.cnn.batches import Batches
+from edge_reid.train.cnn.recipes import RECIPES
+from edge_reid.train.loop import apply, device
+from edge_reid.train.run import Run, load_run
+from edge_reid.train.training import features_of
+
+NETS = {"ensemble": (), "baseline": ("--net", "densenet-ide"), "edge": ("--preset", "edge")}
+PADDED, TOP, TIMED = 100_000, 10, 200
+CAMERAS_OWN = 100  # more rows than the camera rule ignores for any query
+
+
+def run(sources: Sources) -> Iterator[Target]:
+    if sources.market is None:
+        return
+    dataset, folder = read_dataset(sources.market), sources.galleries / "people"
+    trial, runs, scores, outputs = make_trial(dataset), {}, {}, {}
+    for name, options in NETS.items():
+        if not (folder / name).exists():
+            command("train", sources.market, "--out", folder / name, *options)
+        runs[name] = load_run(folder / name)
+        photos = features_of(runs[name].manifest.members[0], trial.queries + trial.gallery)
+        outputs[name] = outputs_of(runs[name], photos)
+        scores[name] = ranked([outputs[name]], trial)["joined"][0]
+
+    ours, baseline = scores["ensemble"], scores["baseline"]["euclidean"]
+    for key, title, target in (("rank1", "Rank-1", 0.85), ("map", "mAP", 0.65)):
+        hamming, euclidean = ours["hamming"][key], ours["euclidean"][key]
+        yield Target(f"{title} in Hamming space", hamming, target)
+        detail = f"the baseline has {baseline[key]:.4f}"
+        yield Target(f"{title} above the IDE baseline", hamming - baseline[key], 0, detail=detail)
+        yield Target(f"{title} lost against Euclidean", euclidean - hamming, 0.005, True)
+    macs = {name: cost(each.manifest.members[0].heads)[0] for name, each in runs.items()}
+    yield Target("FLOPs against the baseline", macs["ensemble"] / macs["baseline"], 1.02, True)
+
+    for name in ("ensemble", "edge"):
+        for target in ("onnx", "tflite"):
+            yield from exported(sources.market, folder / name, target, scores[name]["hamming"])
+    yield from edge(folder, trial, scores)
+    yield from search(dataset, trial, runs["ensemble"], pack_signs(outputs["ensemble"]))
+
+
+def outputs_of(run: Run, photos: np.ndarray) -> np.ndarray:
+    net = run.nets[CNN].to(device())
+    return apply(lambda rows: net(rows).half(), torch.from_numpy(photos)).numpy()
+
+
+def exported(market: Path, run: Path, target: str, trained: dict[str, float]) -> Iterator[Target]:
+    if not (model := run / f"{target}.reid").exists():
+        command("export", run, "--target", target, "--out", model)
+    found = json.loads(command("evaluate", market, "--model", model, "--json"))
+    loss = max(trained[key] - found[key] for key in ("rank1", "map"))
+    detail = ", ".join(f"{key} {found[key]:.4f}" for key in ("rank1", "map", "identified"))
+    detail += f", strangers named {found['stranger_false_match']:.4f}"
+    yield Target(f"{run.name} loses in int8 {target}", loss, 0.01, True, detail)
+
+
+def edge(folder: Path, trial: Trial, scores: dict[str, dict]) -> Iterator[Target]:
+    def encode(encoder) -> None:
+        encoder.encode(Photo(trial.queries[0].path))
+
+    for target in ("onnx", "tflite"):
+        models = (load_model(folder / name / f"{target}.reid") for name in ("ensemble", "edge"))
+        large, small = best_seconds(*(partial(encode, model.encoder) for model in models), budget=2)
+        detail = f"{1000 * small:.2f} against {1000 * large:.2f} ms a photo"
+        yield Target(
+            f"edge against DenseNet, {target}, times faster", large / small, 3, False, detail
+        )
+    large, small = (scores[name]["hamming"] for name in ("ensemble", "edge"))
+    detail = f"{small['rank1']:.4f} and mAP {small['map']:.4f}; OSNet x0.25 has 0.912 and 0.750"
+    yield Target(
+        "edge's Rank-1 below DenseNet's", large["rank1"] - small["rank1"], 0.03, True, detail
+    )
+
+
+def search(dataset: Dataset, trial: Trial, run: Run, codes: np.ndarray) -> Iterator[Target]:
+    """The gallery is padded with the codes of augmented training photos."""
+    queries, enrolled = np.split(codes, [len(trial.queries)])
+    photos, missing = features_of(run.manifest.members[0], dataset.train), PADDED - len(enrolled)
+    batches = Batches(photos, np.zeros(len(photos), int), replace(RECIPES["default"], batch=256), 0)
+    steps = progress(range(-(-missing // batches.size)), "padding")
+    padding = [pack_signs(outputs_of(run, batches.at(step)[0])) for step in steps]
+    gallery = np.concatenate([enrolled, *padding])[:PADDED]
+
+    faiss.omp_set_num_threads(1)
+    sieve, peer = Sieve(gallery.shape[1]), faiss.IndexBinaryFlat(64 * gallery.shape[1])
+    sieve.append(gallery)
+    peer.add(gallery.view(np.uint8))
+    finders = (sieve.nearest, lambda query, k: peer.search(query.view(np.uint8), k))
+    asked = queries[:: len(queries) // TIMED, None]
+    ours, theirs = best_seconds(
+        *(lambda find=find: [find(query, TOP) for query in asked] for find in finders)
+    )
+    detail = f"{1000 * ours / len(asked):.2f} against {1000 * theirs / len(asked):.1f} ms"
+    name = f"one query in {PADDED:,} codes of {peer.d:,} bits, times faiss"
+    yield Target(name, theirs / ours, 10, detail=detail)
+
+    masks, recalled, hits = Masks(trial.gallery), [], []
+    for sample, query in zip(trial.queries, queries[:, None], strict=True):
+        own, ignored = (np.pad(mask, (0, missing)) for mask in masks.of(sample))
+        (exact,), (rows,) = finders[1](query, CAMERAS_OWN)
+        recalled.append(np.mean(sieve.nearest(query, TOP)[0][0] <= exact[TOP - 1]))
+        # The camera rule is applied as `match` applies a mask: by asking for more if need be.
+        found = next(
+            kept for k in (TOP, CAMERAS_OWN)
+            if len(kept := [row for row in sieve.nearest(query, k)[1][0] if not ignored[row]])
+        )  # fmt: skip
+        hits.append((own[found[0]], own[rows[~ignored[rows]][0]]))
+    sifted, whole = np.mean(hits, axis=0)
+    yield Target("Rank-1 lost by the shortlist", whole - sifted, 0.002, True, f"of {whole:.4f}")
+    yield Target("recall at 10 lost by the shortlist", 1 - np.mean(recalled), 0.002, True)

@@ -1,0 +1,1 @@
+"""The protocol and analyses of the paper on CNN ensembles."""

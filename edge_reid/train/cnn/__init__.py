@@ -1,0 +1,1 @@
+"""The `cnn` member: one pretrained backbone that many small heads share."""
