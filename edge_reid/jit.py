@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import caching, cgutils
 from numba.cpython.unsafe import numbers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,7 +29,40 @@ def exact_kernel(function: Function, freedoms: Iterable[str] = ()) -> Function:
     # With neither the install nor the user's cache folder writable, each process compiles anew.
     with suppress(RuntimeError):
         compiled.enable_caching()
+    if not numba.config.CACHE_DIR:
+        with suppress(RuntimeError):
+            installed = _InstalledCache(function)
+            if installed.cache_path != compiled.stats.cache_path:
+                installed.own, compiled._cache = compiled._cache, installed
     return cast(Function, compiled)
+
+
+_InTree: Any = getattr(caching, "InTreeCacheLocator", None) or vars(caching)["_InTreeCacheLocator"]
+
+
+class _ReadOnly(_InTree):
+    def ensure_cache_path(self) -> None:
+        """numba's own would refuse a folder that it cannot write."""
+
+
+class _InstalledFiles(caching.CompileResultCacheImpl):
+    _locator_classes = (_ReadOnly,)  # type: ignore[assignment]
+
+
+class _InstalledCache(caching.FunctionCache):
+    """What the installer compiled serves every user, whose `own` cache takes only the rest."""
+
+    _impl_class = _InstalledFiles
+    own: Any
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            if found := super().load_overload(signature, context):
+                return found
+        return self.own.load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        self.own.save_overload(signature, compiled)
 
 
 def inlined(function: Function) -> Function:

@@ -1,4 +1,5 @@
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -21,6 +22,10 @@ def export(
     members: Members = None,
     heads: Annotated[str | None, typer.Option(help="Of a cnn, such as 1,2,9-16.")] = None,
     fusion: Annotated[str | None, typer.Option(help="By default the run's.")] = None,
+    device: Annotated[
+        str | None,
+        typer.Option(metavar="BOARD", help="Such as pi4: sets the runtime and the precision."),
+    ] = None,
     recipe_file: Annotated[
         Path | None, typer.Option("--recipe", metavar="FILE", help="Settings in TOML.")
     ] = None,
@@ -36,9 +41,12 @@ def export(
             precision=precision,
             fusion=fusion,
             heads=heads,
+            device=device,
             members=member_names(members),
         )
+        from edge_reid.evaluate.boards import check_memory, named_board
         from edge_reid.export import exporting
+        from edge_reid.files import staged
         from edge_reid.train.run import BUILT_IN_RUN
 
     if out.is_dir() or (out.exists() and out.suffix != ".reid"):
@@ -49,13 +57,20 @@ def export(
         run = BUILT_IN_RUN
     source = "the built-in model's run" if run == BUILT_IN_RUN else f"the run {run}"
     say(f"Exporting {source} to {recipe.target}.")
-    result = exporting.export(run, recipe, out)
+    with TemporaryDirectory() as scratch:  # until it is known to fit the board
+        result = exporting.export(run, recipe, Path(scratch, "model.reid"))
+    model = result.model
+    room = recipe.device and check_memory(model, named_board(recipe.device))
+    with staged(out) as draft:
+        draft.write_bytes(model.blob)
+    model.origin = str(out)
     table([("net", "bit agreement"), *result.agreement.items()])
     print()
     before, after = result.comparison.trained, result.comparison.exported
     show_scores(f"{after.queries:,} queries", {"trained": before, "exported": after})
     if result.note:
         say(result.note)
-    model = result.model
     size, threshold = len(model.blob) // 1000, model.manifest.threshold.base
     say(f"Wrote {model.describe()}: {size:,} kB, threshold {threshold:.3f}.")
+    if room:
+        say(room)

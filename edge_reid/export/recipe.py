@@ -8,6 +8,7 @@ from typing import Any, get_args
 import tomli
 
 from edge_reid.errors import UsageError
+from edge_reid.evaluate.boards import named_board
 from edge_reid.model.file import ASSETS
 from edge_reid.model.fusion import FUSIONS
 from edge_reid.model.members import MEMBERS, Member, choose_members
@@ -28,6 +29,7 @@ class Recipe:
     heads: str | None = None  # of `cnn`, such as "1,2,9-16"
     fusion: str | None = None  # None keeps the run's
     precision: Precision | None = None  # None leaves each member its usual one
+    device: str | None = None  # a board's name
 
     def precision_of(self, member: Member | None) -> Precision:
         """None stands for the fusion net."""
@@ -37,14 +39,19 @@ class Recipe:
 
 
 def read_recipe(file: Path | None = None, **flags: Any) -> Recipe:
-    """The defaults, overridden by the file, overridden by the flags that are not None."""
+    """The defaults, overridden by the board, then the file, then the flags that are not None."""
     given = _parse(ASSETS / "recipe.toml") | (_parse(file) if file else {})
     given |= {key: value for key, value in flags.items() if value is not None}
     keys = [field.name for field in fields(Recipe)]
     if unknown := sorted(set(given) - set(keys)):
         raise UsageError(f"the recipe has no key {unknown[0]!r}: choose from {', '.join(keys)}")
+    if "device" in given:
+        board = named_board(given["device"])
+        given.setdefault("target", board.target)
+        if board.precision != "int8":  # the default, which spares the members that int8 wrecks
+            given.setdefault("precision", board.precision)
     if "target" not in given:
-        raise UsageError("say which runtime to export for: --target onnx or --target tflite")
+        raise UsageError("say what to export for: --target onnx or --target tflite, or a --device")
     recipe = Recipe(**given)
     if not isinstance(recipe.precisions, dict) or not isinstance(recipe.members, list | None):
         raise UsageError("in a recipe, members is a list and precisions is a table")

@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import cast
 
@@ -13,10 +13,12 @@ import numpy as np
 
 from edge_reid.errors import EdgeReidError, ModelError
 from edge_reid.features import pairs
+from edge_reid.features.points import POINTS
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.fusion import FUSED_BITS, FUSION_NET
 from edge_reid.model.manifest import Manifest
-from edge_reid.model.members import JUDGE
+from edge_reid.model.members import JUDGE, LOCAL
+from edge_reid.model.providers import fastest, offered
 from edge_reid.model.runtime import Net, Target, load_net
 
 ASSETS = Path(__file__).parents[1] / "assets"
@@ -34,6 +36,7 @@ class Model:
 
     def __init__(self, blob: bytes, origin: str) -> None:
         self.blob, self.origin = blob, origin
+        self.providers: dict[str, str] = {}  # where each net runs, if there was a choice
         try:
             parts = _unzip(blob)
             self.manifest = Manifest.from_json(parts["manifest.json"], "model")
@@ -61,7 +64,11 @@ class Model:
         built_in = any(
             path.exists() and path.read_bytes() == self.blob for path in BUILT_IN.values()
         )
-        return f"{BUILT_IN_TITLE if built_in else self.origin} ({self.manifest.describe()})"
+        nets_on: dict[str, list[str]] = {}
+        for net, provider in self.providers.items():
+            nets_on.setdefault(provider, []).append(net)
+        where = "".join(f"; {'+'.join(nets)} on {provider}" for provider, nets in nets_on.items())
+        return f"{BUILT_IN_TITLE if built_in else self.origin} ({self.manifest.describe()}{where})"
 
     def bytes_with(self, subset: Encoder) -> int:
         """The size of an export of a subset of its members."""
@@ -96,15 +103,23 @@ class Model:
             net, *tests = (parts[part] for part in _parts_of(name, target))
             nets[name] = load_net(cast(Target, target), net)
             given, expected = (np.load(io.BytesIO(test)).astype(np.float32) for test in tests)
-            found = nets[name](given)
-            fits = found.shape == expected.shape and found.shape[1:] == shapes[name]
-            limit = SELF_TEST_TOLERANCE * np.linalg.norm(expected)
-            if not (fits and np.linalg.norm(found - expected) < limit):
+            passes = partial(_passes, given, expected)
+            if not (passes(nets[name]) and expected.shape[1:] == shapes[name]):
                 raise ModelError(
                     f"its {name} net fails the self-test, so this {target} runtime would give "
                     "wrong answers: upgrade the runtime, or export in another precision"
                 )
+            if target == "onnx" and offered():
+                usual = np.resize(given, (POINTS if name == LOCAL else 1, *given.shape[1:]))
+                nets[name], self.providers[name] = fastest(
+                    net, nets[name], passes, usual, self.manifest.precision
+                )
         return nets
+
+
+def _passes(given: np.ndarray, expected: np.ndarray, net: Net) -> bool:
+    found, limit = net(given), SELF_TEST_TOLERANCE * np.linalg.norm(expected)
+    return found.shape == expected.shape and bool(np.linalg.norm(found - expected) < limit)
 
 
 def load_model(source: str | os.PathLike[str] | None = None) -> Model:

@@ -1,6 +1,7 @@
 """Run a net in onnxruntime."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,11 +15,14 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 _EXTERNAL_FILE_KEY = b"location"
 _LOG_FATAL_ONLY = 4  # errors arrive as exceptions too
 
+Provider = tuple[str, dict[str, str]]  # its name and options
+
 
 class OnnxNet:
     """One session, which any number of threads may share."""
 
-    def __init__(self, blob: bytes) -> None:
+    def __init__(self, blob: bytes, gpu: Sequence[Provider] = (), batch: int | None = None) -> None:
+        """`gpu` lists the providers to prefer to the CPU, and `batch` the most rows they take."""
         if _EXTERNAL_FILE_KEY in blob:
             raise ModelError("the onnx net refers to external files, which is not allowed")
 
@@ -32,16 +36,22 @@ class OnnxNet:
         options.enable_mem_pattern = False  # it would keep a plan for every batch size
         options.add_session_config_entry("session.load_model_format", "ONNX")
         self._session = onnxruntime.InferenceSession(
-            blob, options, providers=["CPUExecutionProvider"], enable_fallback=0
+            blob, options, providers=[*gpu, "CPUExecutionProvider"], enable_fallback=0
         )
+        if gpu and gpu[0][0] not in self._session.get_providers():  # it is dropped with no error
+            raise ModelError(f"{gpu[0][0]} does not load")
+        self._batch = batch
         (source,), (result,) = self._session.get_inputs(), self._session.get_outputs()
         if not source.type == result.type == "tensor(float)":
             raise ModelError("the onnx net must take and give float32")
-        self._input_name = source.name
+        self.input_name = source.name
         self._output_names = [result.name]
         self.input_shape = tuple(int(size) for size in source.shape[1:])
         self.output_shape = tuple(int(size) for size in result.shape[1:])
 
     def run(self, rows: np.ndarray) -> np.ndarray:
         """float32[n, *input_shape] -> float32[n, *output_shape]."""
-        return self._session.run(self._output_names, {self._input_name: rows})[0]
+        if self._batch and len(rows) > self._batch:
+            starts = range(0, len(rows), self._batch)
+            return np.concatenate([self.run(rows[at : at + self._batch]) for at in starts])
+        return self._session.run(self._output_names, {self.input_name: rows})[0]

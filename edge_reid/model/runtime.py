@@ -37,6 +37,11 @@ def load_net(target: Target, blob: bytes) -> Net:
         raise
     except Exception as error:  # the runtimes' errors share no narrower base
         raise ModelError(f"the {target} net is damaged or too new: {_one_line(error)}") from error
+    return guarded(target, net)
+
+
+def guarded(target: Target, net: OnnxNet | TfliteNet) -> Net:
+    """Its input checked, and its failures turned into ModelError."""
 
     def run(rows: np.ndarray) -> np.ndarray:
         if rows.shape[1:] != net.input_shape or rows.ndim == 0:

@@ -1,0 +1,1 @@
+"""What is wrong with this machine, and how to fix it. None of it imports numpy, which may be."""
