@@ -91,6 +91,24 @@ def prefetch(typing: Any, array: Any, item: Any) -> Any:
 
 
 @intrinsic
+def either(typing: Any, test: Any, first: Any, second: Any) -> Any:
+    """`first if test else second` with no branch, into which LLVM would move the loads for `first`.
+
+    NEON has no masked load, so such a loop would not vectorise there.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(*arguments)
+
+    return first(types.boolean, first, first), generate
+
+
+def is_arm(builder: Any) -> bool:
+    """In an intrinsic, whether the code is for NEON."""
+    return builder.module.triple.startswith(("aarch64", "arm64"))
+
+
+@intrinsic
 def popcount(typing: Any, word: Any) -> Any:
     """For kernels: the set bits of a uint64. Signed, so that numba keeps sums of it integers."""
 

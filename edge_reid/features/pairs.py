@@ -4,7 +4,7 @@ import numpy as np
 
 from edge_reid.features.sampling import RANGE, sample
 from edge_reid.features.surface import FINE, blur
-from edge_reid.jit import kernel
+from edge_reid.jit import either, kernel
 
 # A TFLite net has one input size, so every query is stretched to this, a portrait one transposed.
 WIDTH, HEIGHT = 224, 160
@@ -63,7 +63,7 @@ def pair_maps(query: np.ndarray, enrolled: np.ndarray) -> np.ndarray:
     limit = np.float32(RANGE)  # one range for all suits int8
     for y in range(query.shape[0]):
         for x in range(query.shape[1]):
-            a, b = query[y, x] if enrolled[y, x] != 0 else np.float32(0), enrolled[y, x]
+            a, b = either(enrolled[y, x] != 0, query[y, x], np.float32(0)), enrolled[y, x]
             out[0, y, x], out[1, y, x] = a, b
             out[2, y, x] = min(max(a * b * np.float32(0.6), -limit), limit)
             coarse = coarse_query[y, x] * coarse_enrolled[y, x] * np.float32(1.5)

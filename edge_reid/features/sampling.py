@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_reid.jit import kernel
+from edge_reid.jit import either, kernel
 
 RANGE = 4.0  # of the maps that are sampled, either side of 0
 STEPS = 127 / RANGE
@@ -45,4 +45,4 @@ def sample(packed: np.ndarray, xs: np.ndarray, ys: np.ndarray, out: np.ndarray) 
         c, d = np.float32(np.int32(four >> 16 & 255)), np.float32(np.int32(four >> 24))
         upper, lower = a + fx * (b - a), c + fx * (d - c)
         value = (upper + fy * (lower - upper) - np.float32(128)) * np.float32(1 / STEPS)
-        out[at] = (value if value != zero else np.float32(1e-6)) if inside else zero
+        out[at] = either(inside, either(value != zero, value, np.float32(1e-6)), zero)

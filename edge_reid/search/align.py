@@ -92,8 +92,9 @@ def _tile_shifts(query: np.ndarray, drawn: np.ndarray, radius: int) -> tuple[np.
     span, border = 2 * radius + 1, radius * (WIDTH + 1)
     a, b = query.ravel(), blur(drawn, FINE).ravel()
     padded = np.zeros(len(b) + 2 * border, np.float32)
+    inside = padded[border:]  # an index that might be negative would not vectorise
     for at in range(len(b)):
-        padded[border + at] = b[at]
+        inside[at] = b[at]
     offsets = np.empty(span * span, np.int64)
     for at in range(len(offsets)):
         offsets[at] = at // span * WIDTH + at % span

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from edge_reid.jit import intrinsic
+from edge_reid.jit import intrinsic, is_arm
 
 WORDS = 8  # a cache line
 LANES = 64 * WORDS
@@ -80,6 +80,24 @@ def spread(typing: Any, word: Any) -> Any:
         return builder.shuffle_vector(first, first, ir.VectorType(_INT, WORDS)(None))
 
     return _lanes(types.int64), generate
+
+
+@intrinsic
+def opaque(typing: Any, value: Any) -> Any:
+    """The value. On ARM, LLVM may not look into it, and so keeps `m & a | ~m & b` as one `bsl`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not is_arm(builder):
+            return arguments[0]
+        floats = ir.VectorType(ir.DoubleType(), WORDS)  # the fence exists for floats alone
+        name = f"llvm.arithmetic.fence.v{WORDS}f64"
+        fence = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(floats, [floats]), name
+        )
+        fenced = builder.call(fence, [builder.bitcast(arguments[0], floats)])
+        return builder.bitcast(fenced, _VECTOR)
+
+    return _lanes(_lanes), generate
 
 
 @intrinsic

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from edge_reid.jit import inlined, kernel, popcount, prefetch, signed, trailing_zeros
-from edge_reid.search.lanes import LANES, WORDS, count, load, occupied, spread, store
+from edge_reid.search.lanes import LANES, WORDS, count, load, occupied, opaque, spread, store
 
 HIDDEN = 0xFFFF  # the distance to a hidden row, above any real one
 ROW_BITS = 40  # a key is distance << ROW_BITS | row, so that ties go to the lower row
@@ -135,7 +135,7 @@ def _plans(queries: np.ndarray, planes: int) -> tuple[np.ndarray, np.ndarray]:
 @inlined
 def _add(total: Any, first: Any, second: Any) -> tuple[Any, Any]:
     """A full adder in each lane: the new total, and the carry."""
-    odd = first ^ second
+    odd = opaque(first ^ second)
     return odd ^ total, odd & total | ~odd & first
 
 

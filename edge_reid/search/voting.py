@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from edge_reid.features.ranking import ranks
-from edge_reid.jit import inlined, intrinsic, kernel, popcount, prefetch, signed, trailing_zeros
+from edge_reid.jit import inlined, intrinsic, is_arm, kernel, popcount, prefetch, signed, trailing_zeros
 from edge_reid.search.index import (
     BLOCK,
     CODE_BITS_IN_TAIL,
@@ -143,17 +143,25 @@ def _closer(
         )
         loaded = builder.load(address, align=8)
         differ = builder.xor(loaded, repeated(head, tail, BLOCK))
+        differ = builder.and_(differ, repeated(head_mask, tail_mask, BLOCK))
+        # NEON counts in bytes, and adds them in pairs faster than it widens them.
+        width = 8 if is_arm(builder) else 64
+        parts = ir.VectorType(ir.IntType(width), 128 * BLOCK // width)
         count = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(words, [words]), f"llvm.ctpop.v{2 * BLOCK}i64"
+            builder.module, ir.FunctionType(parts, [parts]), f"llvm.ctpop.v{parts.count}i{width}"
         )
-        bits = builder.call(count, [builder.and_(differ, repeated(head_mask, tail_mask, BLOCK))])
-        gaps = builder.add(*(pick(bits, list(range(half, 2 * BLOCK, 2))) for half in (0, 1)))
+        gaps = builder.call(count, [builder.bitcast(differ, parts)])
+        while (size := gaps.type.count) > BLOCK:
+            gaps = builder.add(*(pick(gaps, list(range(half, size, 2))) for half in (0, 1)))
         halves = ir.VectorType(lane, BLOCK)
 
         def each(value: Any) -> Any:
             return builder.trunc(repeated(value, value, BLOCK // 2), halves)
 
-        near = builder.icmp_signed("<", builder.trunc(gaps, halves), each(limit))
+        narrow = gaps.type if width == 8 else halves  # a masked code has under 128 bits
+        near = builder.icmp_signed(
+            "<", builder.trunc(gaps, narrow), builder.trunc(each(limit), narrow)
+        )
         tags = pick(
             builder.bitcast(loaded, ir.VectorType(lane, 4 * BLOCK)), [*range(3, 4 * BLOCK, 4)]
         )
