@@ -1,0 +1,1 @@
+"""One gallery on many devices, through PostgreSQL."""
