@@ -40,6 +40,9 @@ lint: $(DEV)/.ready
 
 $(DEMO)/.ready: PACKAGES = $(PINS) --editable .
 $(DEV)/.ready: PACKAGES = $(PINS) --editable ".[dev]"
+# On Python 3.14 pip cannot resolve `serve` and `train` together: the TFLite converter caps
+# typing-extensions below what FastAPI needs, though it works with the later one.
+$(DEV)/.ready: LATER = $(PINS) --no-warn-conflicts --editable ".[serve]"
 $(OLD)/.ready: PACKAGES = $(OLD_RUNTIMES) --editable .
 $(OLD)/.ready: override PYTHON = $(OLD_PYTHON)
 
@@ -47,4 +50,5 @@ $(OLD)/.ready: override PYTHON = $(OLD_PYTHON)
 $(DEMO)/.ready $(DEV)/.ready $(OLD)/.ready: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python $(INSTALL) $(PACKAGES)
+	$(if $(LATER),$(@D)/bin/python $(INSTALL) $(LATER))
 	touch $@

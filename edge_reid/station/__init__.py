@@ -1,0 +1,1 @@
+"""Cameras, the HTTP service and its page, and the checks of a board."""
