@@ -8,13 +8,19 @@ here=$(dirname "$(realpath "$0")")
 root=$(realpath -m "$1")
 python=${PYTHON:-python3}  # any with pip
 
-stamp=$(cat "$0" "$here/../pyproject.toml" | sha256sum)
+mapfile -t wanted < <(sed -n '/^dependencies/,/^]/s/^ *"\([^"]*\)".*/\1/p' "$here/../pyproject.toml")
+wanted+=(ai-edge-litert)
+
+mkdir -p "$root"
+exec 9<"$root"
+flock 9  # tests may ask at once
+stamp=$(cat "$0" <(echo "${wanted[@]}") | sha256sum)
 [[ $(cat "$root/.ready" 2>/dev/null) == "$stamp" ]] && exit
-if [[ -n $(ls -A "$root" 2>/dev/null) && ! -e $root/.arm-root ]]; then
+if [[ -n $(ls -A "$root") && ! -e $root/.arm-root ]]; then
     echo "$root holds other files: choose an empty folder" >&2
     exit 2
 fi
-rm -rf "$root"
+find "$root" -mindepth 1 -delete
 mkdir -p "$root"/apt/{lists/partial,archives/partial} "$root/usr/lib"
 touch "$root/.arm-root" "$root/apt/status"
 ln -s usr/lib "$root/lib"
@@ -31,8 +37,6 @@ rm -rf "$root/apt"
 
 version=$(readlink "$root/usr/bin/python3")
 version=${version#python}
-mapfile -t wanted < <(sed -n '/^dependencies/,/^]/s/^ *"\([^"]*\)".*/\1/p' "$here/../pyproject.toml")
-wanted+=(ai-edge-litert)
 # picamera2 holds Bookworm's users to its numpy.
 [[ $version == 3.11 ]] && wanted+=("numpy==1.24.*")
 

@@ -37,5 +37,5 @@ fi
 
 unset OPENBLAS_CORETYPE LD_LIBRARY_PATH LD_PRELOAD  # they would name the host's
 export PYTHONHOME=$root/usr PYTHONPATH=$checkout:$root/wheels PYTHONNOUSERSITE=1
-export NUMBA_CACHE_DIR=${ARM_KERNELS:-$root/kernels}
+export NUMBA_CACHE_DIR=${ARM_KERNELS:-$root/kernels}  # an empty folder makes the emulator compile
 exec qemu-aarch64-static -cpu "$core" -L "$view" "$root/usr/bin/python3" "$@"

@@ -26,7 +26,7 @@ PROCESS_MB = 260  # Python, the libraries, the kernels and a camera's frames
 THREAD_MB = 10  # the maps of one photo
 LOCAL_BYTES = 4700  # of each photo in the index of `local`
 HELD_COPIES = 2  # of the nets: the model file, and what is unpacked from it
-# Of each byte of a net, what a runtime holds once it has widened the weights to float and packed them.
+# Of each byte of a net, the most that a runtime holds, having widened the weights to float.
 WIDENED = {"fp32": 1, "fp16": 2, "int8": 4}
 
 
@@ -81,7 +81,8 @@ def check_memory(model: "Model", board: Board) -> str:
         )
     each = model.encoder.bits // 8 + LOCAL_BYTES * model.encoder.has_local
     photos = (fitting[0] - board.system_mb - needed) * MB // each
+    rounded = float(f"{photos:.2g}")
     return (
-        f"On a {board.title}, match with --threads {board.threads}. That needs about {needed:,} MB, "
-        f"which on the {fitting[0]:,} MB board leaves room for {float(f'{photos:.2g}'):,.0f} photos."
+        f"On a {board.title}, match with --threads {board.threads}. That needs about {needed:,} "
+        f"MB, which on the {fitting[0]:,} MB board leaves room for some {rounded:,.0f} photos."
     )

@@ -9,7 +9,16 @@ from numba import types
 from numba.core import cgutils
 
 from edge_reid.features.ranking import ranks
-from edge_reid.jit import inlined, intrinsic, is_arm, kernel, popcount, prefetch, signed, trailing_zeros
+from edge_reid.jit import (
+    inlined,
+    intrinsic,
+    is_arm,
+    kernel,
+    popcount,
+    prefetch,
+    signed,
+    trailing_zeros,
+)
 from edge_reid.search.index import (
     BLOCK,
     CODE_BITS_IN_TAIL,
