@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import NamedTuple
 
 from edge_reid.errors import GalleryError, UsageError
 from edge_reid.gallery.database import PAGE_BYTES, Database
@@ -43,6 +44,9 @@ SCHEMA = (
         sighting INTEGER PRIMARY KEY REFERENCES sightings ON DELETE CASCADE,
         jpeg BLOB NOT NULL)""",
     "CREATE TABLE cursors (name TEXT PRIMARY KEY, revision INTEGER NOT NULL)",
+    """CREATE TABLE receipts (
+        folder BLOB, file BLOB, size INTEGER, modified INTEGER,
+        PRIMARY KEY (folder, file, size, modified)) WITHOUT ROWID""",
     "CREATE INDEX sightings_by_identity ON sightings (identity)",
     "CREATE INDEX sightings_by_status ON sightings (status)",
     """CREATE TRIGGER crop_added AFTER INSERT ON crops
@@ -75,6 +79,20 @@ class Sighting:
             "event": self.id.hex(), "time": self.time, "identity": self.name,
             "score": round(self.score, 4), "status": self.status, "gate": self.gate,
         }  # fmt: skip
+
+
+class Receipt(NamedTuple):
+    """A photo in a watched folder that has had its sighting."""
+
+    folder: bytes
+    file: bytes
+    size: int
+    modified: int  # in nanoseconds
+
+
+def check_status(status: str) -> None:
+    if status not in STATUSES:
+        raise UsageError(f"no status {status!r}: choose from {', '.join(STATUSES)}")
 
 
 def timestamp(moment: datetime | None = None) -> str:
@@ -169,7 +187,17 @@ class Sightings:
         """The last revision that this reader has dealt with; None if it is new."""
         return self._file.value("SELECT revision FROM cursors WHERE name = ?", name)
 
+    def receipts(self, folder: bytes) -> set[Receipt]:
+        rows = self._file.rows("SELECT * FROM receipts WHERE folder = ?", folder)
+        return {Receipt(*row) for row in rows}
+
     # Changing
+
+    def drop_receipts(self, receipts: Iterable[Receipt]) -> None:
+        sql = "DELETE FROM receipts WHERE (folder, file, size, modified) = (?, ?, ?, ?)"
+        with self._file.transaction():
+            for receipt in receipts:
+                self._file.rows(sql, *receipt)
 
     def set_cursor(self, name: str, revision: int) -> None:
         with self._file.transaction():
@@ -185,9 +213,9 @@ class Sightings:
         name: str | None = None,
         crop: bytes | None = None,
         time: datetime | None = None,
+        receipt: Receipt | None = None,
     ) -> Sighting:
-        if status not in STATUSES:
-            raise UsageError(f"no status {status!r}: choose from {', '.join(STATUSES)}")
+        check_status(status)
         fields = (secrets.token_bytes(16), timestamp(time), gate, status, identity, name, score)
         with self._file.transaction():
             revision = self._revise()
@@ -195,6 +223,8 @@ class Sightings:
             number = self._file.insert(sql, revision, *fields)
             if crop is not None:
                 self._file.rows("INSERT INTO crops VALUES (?, ?)", number, crop)
+            if receipt is not None:
+                self._file.rows("INSERT OR IGNORE INTO receipts VALUES (?, ?, ?, ?)", *receipt)
             self._keep_under_cap()
         return Sighting(number, revision, *fields, crop is not None)
 

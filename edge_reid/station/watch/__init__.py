@@ -1,0 +1,1 @@
+"""From a camera, a video or a folder to one sighting per passing object."""

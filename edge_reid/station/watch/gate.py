@@ -1,0 +1,106 @@
+"""What a pass showed: the frames' answers combined into one sighting."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_reid import images
+from edge_reid.errors import EnrollmentRefusedError, GalleryError
+from edge_reid.features.photo import Photo
+from edge_reid.gallery.gallery import Gallery, Match
+from edge_reid.gallery.sightings import (
+    ENROLLED,
+    NAMED,
+    NEAR_MISS,
+    UNKNOWN,
+    UNREADABLE,
+    Receipt,
+    Sighting,
+    Sightings,
+)
+from edge_reid.gallery.store import Store
+from edge_reid.search.screening import is_findable
+from edge_reid.station.watch.passes import FILLED, Pass
+from edge_reid.station.watch.quality import SMEARED, smear
+
+# Times the model's threshold.
+SURE = 1.5  # a name from the best frame that needs no second opinion
+NEAR = 0.5  # strangers rarely reach it, and poor photos of enrolled objects often do
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: str
+    score: float = 0.0
+    name: str | None = None
+    view: int = 0  # the frame that decided
+
+
+def combine(matches: Sequence[Match], near: float) -> Answer:
+    """Frames that name different objects name none.
+
+    Each further frame is another chance for a stranger, so a name that the best frame did not
+    give must lead in two.
+    """
+    view = max(range(len(matches)), key=lambda n: matches[n].score)
+    name, score = matches[view].identity, matches[view].score
+    names = {match.identity for match in matches} - {None}
+    leads = sum(m.score >= near and m.candidates[0].identity == name for m in matches if m.score)
+    if names == {name} and (matches[0].identity == name or leads > 1):
+        return Answer(NAMED, score, name, view)
+    return Answer(NEAR_MISS, score, view=view) if score >= near else Answer(UNKNOWN, score)
+
+
+class Gate:
+    def __init__(
+        self, name: str, gallery: Gallery, store: Store, sightings: Sightings, enrolls: bool
+    ) -> None:
+        self.name, self.gallery, self.sightings = name, gallery, sightings
+        self._store, self._enrolls = store, enrolls
+        # The first match loads the kernels, and no object should wait for that.
+        self.knows(np.random.default_rng(0).integers(0, 256, (240, 400, 3), np.uint8))
+
+    def knows(self, crop: np.ndarray) -> bool:
+        return self.gallery.match(crop, top=1).identity is not None
+
+    def report(self, found: Pass, receipt: Receipt | None = None) -> Sighting:
+        """Decide what passed, and store that."""
+        answer, identity = self._answer(found), None
+        if answer.name is not None:
+            try:
+                identity = self._store.existing(answer.name)[1]
+            except GalleryError:  # renamed or removed this very moment
+                answer = Answer(NEAR_MISS, answer.score, view=answer.view)
+        return self.sightings.add(
+            self.name, answer.status, score=answer.score, identity=identity, name=answer.name,
+            crop=images.stored_copy(found.crops[answer.view]) if found.crops else None,
+            time=found.time, receipt=receipt,
+        )  # fmt: skip
+
+    def _answer(self, found: Pass) -> Answer:
+        if not found.crops:
+            return Answer(UNREADABLE)
+        model = self.gallery.model
+        threshold = model.manifest.threshold
+        matches = [self.gallery.match(found.crops[0], top=1)]
+        if matches[0].identity is None or matches[0].score < SURE * threshold.base:
+            matches += [self.gallery.match(crop, top=1) for crop in found.crops[1:]]
+        answer = combine(matches, NEAR * threshold.base)
+        if answer.status != UNKNOWN:
+            return answer
+        photo = Photo(found.crops[0])
+        if not is_findable(photo, model.encoder.encode(photo), model.encoder, threshold):
+            return Answer(UNREADABLE, answer.score)
+        if not self._enrolls:
+            return answer
+        # A poor view of an enrolled object also scores low, and must not become its twin.
+        if found.filled < FILLED or smear(photo.grey) > SMEARED:
+            return Answer(NEAR_MISS, answer.score)
+        name = f"auto-{found.time:%Y%m%d}-{secrets.token_hex(5)}"  # no two gates choose alike
+        try:
+            self.gallery.enroll(name, found.crops[0])
+        except EnrollmentRefusedError:
+            return Answer(NEAR_MISS, answer.score)
+        return Answer(ENROLLED, answer.score, name)
