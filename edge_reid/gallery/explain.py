@@ -1,6 +1,7 @@
-"""A picture of a match: the query beside its best candidates, and the evidence for each."""
+"""The evidence for a match, and a picture of it: the query beside its best candidates."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -22,24 +23,46 @@ AGREE, DIFFER, POINT = (90, 200, 40), (50, 50, 235), (255, 235, 0)
 INK, PAPER = (20, 20, 20), (255, 255, 255)
 
 
+@dataclass(frozen=True)
+class Findings:
+    """What comparing two photos showed, in terms that fit any size they are drawn at."""
+
+    points: np.ndarray  # [n, 2, 2]: each pair's x and y in either photo, from 0 to 1
+    agreement: np.ndarray | None  # a grid over the query, from -1 (differs) to 1; None if skipped
+
+
+def findings(query: Photo, enrolled: np.ndarray, evidence: Evidence | None) -> Findings:
+    if evidence is None:
+        return Findings(np.zeros((0, 2, 2)), None)
+    ends = []
+    for points, shape in ((evidence.here, query.pixels.shape), (evidence.there, enrolled.shape)):
+        to_pixels = scaling(working_size(shape)[::-1], shape)
+        ends.append((points @ to_pixels[:2, :2] + to_pixels[:2, 2] + 0.5) / shape[1::-1])
+    if evidence.odds is None:
+        return Findings(np.stack(ends, 1), None)
+    tall = query.log.shape[0] > query.log.shape[1]  # the judge's canvas is always wide
+    odds = evidence.odds.T if tall else evidence.odds
+    return Findings(np.stack(ends, 1), np.nan_to_num(np.tanh(odds / 2)))
+
+
 def draw(
     query: Photo, found: Decision, names: Sequence[str], threshold: float, enrolled: Enrolled
 ) -> np.ndarray:
     """BGR. Each row: the query, a candidate with the matched points, and where textures agree."""
     left = _panel(query.pixels)
-    tall = query.log.shape[0] > query.log.shape[1]  # the judge's canvas is always wide
     rows = [_caption([_verdict(found, names, threshold)], size=22)]
     for candidate, name in list(zip(found.candidates, names, strict=True))[:CANDIDATES]:
         evidence = found.evidence.get(candidate.row)
-        right = _panel(images.load(enrolled.stored_copy(candidate.row)))
-        if evidence is None or evidence.odds is None:
+        pixels = images.load(enrolled.stored_copy(candidate.row))
+        right, shown = _panel(pixels), findings(query, pixels, evidence)
+        if shown.agreement is None:
             row, texture = _row([left, right]), "textures not compared"
         else:
-            row = _row([left, right, _agreement(left, evidence.odds.T if tall else evidence.odds)])
+            row = _row([left, right, _agreement(left, shown.agreement)])
             texture = "textures: green agrees, red differs, grey cannot tell"
         points = ""
         if evidence is not None:
-            _join_points(row, evidence, left, right)
+            _join_points(row, shown.points[:PAIRS], left, right)
             points = f", with {len(evidence.here)} matched points"
         rows += [_caption([f"query{points}", f"score {candidate.score:.2f}: {name}", texture]), row]
     if not found.candidates:
@@ -79,15 +102,11 @@ def _caption(texts: list[str], size: int = 16) -> np.ndarray:
     return np.asarray(strip)
 
 
-def _join_points(row: np.ndarray, evidence: Evidence, left: np.ndarray, right: np.ndarray) -> None:
-    ends = []
-    for x, points, panel in (
-        (COLUMNS[0], evidence.here, left),
-        (COLUMNS[1], evidence.there, right),
-    ):
-        to_panel = scaling(working_size(panel.shape)[::-1], panel.shape)
-        placed = points[:PAIRS] @ to_panel[:2, :2] + to_panel[:2, 2] + (x, 0)
-        ends.append(np.rint(placed).astype(int).tolist())
+def _join_points(row: np.ndarray, points: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    ends = [
+        (points[:, side] * panel.shape[1::-1] + (COLUMNS[side], 0)).astype(int).tolist()
+        for side, panel in enumerate((left, right))
+    ]
     lines = row.copy()
     for here, there in zip(*ends, strict=True):
         cv2.line(lines, here, there, POINT, 1, cv2.LINE_AA)
@@ -97,9 +116,8 @@ def _join_points(row: np.ndarray, evidence: Evidence, left: np.ndarray, right: n
         cv2.circle(row, point, 5, POINT, 1, cv2.LINE_AA)
 
 
-def _agreement(panel: np.ndarray, odds: np.ndarray) -> np.ndarray:
+def _agreement(panel: np.ndarray, verdicts: np.ndarray) -> np.ndarray:
     grey = cv2.cvtColor(panel, cv2.COLOR_BGR2GRAY)[..., None]
-    verdicts = np.nan_to_num(np.tanh(odds / 2))
     verdicts = cv2.resize(verdicts, panel.shape[1::-1])[..., None]
     tint = 0.45 * np.abs(verdicts)
     return (grey * (1 - tint) + np.where(verdicts > 0, AGREE, DIFFER) * tint).astype(np.uint8)
