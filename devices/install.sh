@@ -49,6 +49,7 @@ check_machine() {
 install_system_packages() {
     local wanted=(python3-venv) missing=() package
     [[ $board != Raspberry* ]] || wanted+=(python3-picamera2)
+    [[ $board != NVIDIA* && $camera != *!* ]] || wanted+=(gstreamer1.0-{tools,plugins-{base,good}})
     for package in "${wanted[@]}"; do
         dpkg-query -Wf '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
             missing+=("$package")
@@ -62,12 +63,13 @@ install_system_packages() {
 pip() { "$venv/bin/python" -m pip --disable-pip-version-check --no-cache-dir --quiet "$@"; }
 
 install_python_packages() {
-    # picamera2, and OpenCV with GStreamer, come from the system alone.
+    # With the system's packages, since picamera2 comes from apt alone.
     if [[ $("$venv/bin/python" -V 2>/dev/null) != "$("$python" -V)" || ! -e $venv/bin/pip ]]; then
         "$python" -m venv --clear --system-site-packages "$venv"
     fi
-    # Both were built for the system's numpy, and break under another major version.
-    "$python" -I -c 'import numpy; print(f"numpy=={numpy.__version__.split(chr(46))[0]}.*")' \
+    # It is built for the system's numpy, as a Jetson's GPU wheel is, and breaks under
+    # another major version.
+    "$python" -I -c 'import numpy; print("numpy==" + numpy.__version__.split(".")[0] + ".*")' \
         >"$scratch/constraints" 2>/dev/null || true
 
     # From a copy, so that the build leaves nothing of root's in the checkout.
@@ -87,12 +89,6 @@ install_python_packages() {
         pip uninstall --yes onnxruntime
         pip install --no-deps --force-reinstall "$home"/gpu/*.whl
     fi
-    if "$python" -I -c 'import cv2, sys
-recent = tuple(map(int, cv2.__version__.split(".")[:2])) >= (4, 5)
-sys.exit(not (recent and cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER)))' 2>/dev/null &&
-        [[ $board == NVIDIA* ]]; then
-        pip uninstall --yes opencv-python-headless  # it would hide JetPack's
-    fi
     mkdir -p "$root/usr/local/bin"
     ln -sf "$venv/bin/edge-reid" "$root/usr/local/bin/edge-reid"
 }
@@ -109,8 +105,9 @@ install_services() {
     [[ -e $settings ]] || install -m 600 "$here/edge-reid.conf" "$settings"
     if [[ -n $camera ]]; then
         local escaped=${camera//\\/\\\\}
-        (umask 077 && { sed '/^SOURCE=/d' "$settings"; printf 'SOURCE="%s"\n' "${escaped//\"/\\\"}"; } \
-            >"$settings.new")
+        install -m 600 /dev/null "$settings.new"
+        grep -v '^EDGE_REID_SOURCE=' "$settings" >>"$settings.new" || true
+        printf 'EDGE_REID_SOURCE="%s"\n' "${escaped//\"/\\\"}" >>"$settings.new"
         mv "$settings.new" "$settings"
         systemctl ${root:+"--root=$root"} enable "${services[@]}"
     fi
@@ -143,7 +140,7 @@ unset TMPDIR NUMBA_CACHE_DIR  # the kernels go beside the code, where every user
 (cd "$home" && "$venv/bin/edge-reid" doctor --compile) || trouble=1
 [[ -n $root ]] || start_services
 [[ -z ${trouble:-} ]] || fail "edge-reid is installed, but has the problems shown above"
-if grep -q '^SOURCE=' "$settings"; then
+if grep -q '^EDGE_REID_SOURCE=' "$settings"; then
     echo "Done. Names appear in: journalctl -fu edge-reid-watch"
 else
     echo "Done. To start the services, run this again with --source."

@@ -21,8 +21,8 @@ if TYPE_CHECKING:  # `doctor` reads the profiles even where numpy is broken
 PROFILES = Path(__file__).parents[1] / "assets" / "boards.toml"
 MB = 1 << 20
 
-# Resident memory, rounded up from x86-64.
-PROCESS_MB = 260  # Python, the libraries, the kernels and a camera's frames
+# Resident memory, rounded up from x86-64: 250 MB for one thread, and 5 for each further one.
+PROCESS_MB = 260  # Python, the libraries and the kernels
 THREAD_MB = 10  # the maps of one photo
 LOCAL_BYTES = 4700  # of each photo in the index of `local`
 HELD_COPIES = 2  # of the nets: the model file, and what is unpacked from it

@@ -51,8 +51,9 @@ def test_a_pi_without_picamera2_is_told_and_a_pc_is_not(module):
     assert list(libraries.pi_camera(None)) == []
 
 
-def test_a_jetson_hears_that_pips_opencv_cannot_open_its_camera():
-    assert "CSI camera" in next(each for each in libraries.opencv(ORIN) if each.problem).found
+def test_only_a_jetson_needs_gstreamer(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert [next(libraries.gstreamer(board)).problem for board in (ORIN, PI)] == [True, False]
 
 
 def test_low_voltage_heat_and_want_of_memory_are_problems(tmp_path, monkeypatch):

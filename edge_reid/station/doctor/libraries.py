@@ -1,6 +1,7 @@
 """The libraries, the runtimes and the cameras' back ends, each tried in earnest."""
 
 import re
+import shutil
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -16,12 +17,7 @@ CLASH = re.compile(
 ONNX_BUILDS = ("onnxruntime", "onnxruntime-gpu")
 TFLITE_BUILDS = ("ai-edge-litert", "tflite-runtime")
 SELF_TEST = "from edge_reid.model.file import load_model; print(load_model({!r}).providers)"
-OPENCV = (
-    "import cv2; from cv2 import videoio_registry as known; "
-    "print(cv2.__version__, *map(known.getBackendName, known.getStreamBackends()), "
-    "*map(known.getBackendName, known.getCameraBackends()), "
-    "'with-GStreamer' * known.hasBackend(cv2.CAP_GSTREAMER))"
-)
+OPENCV = "import cv2; print(cv2.__version__, cv2.videoio_registry.hasBackend(cv2.CAP_FFMPEG))"
 PI_CAMERAS = (
     "from picamera2 import Picamera2; "
     "print(', '.join(camera['Model'] for camera in Picamera2.global_camera_info()))"
@@ -30,7 +26,7 @@ INSTALLER = "run sudo devices/install.sh"
 
 
 def versions(*packages: str) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for package in packages:
         for distribution in metadata.distributions(name=package):
             found.setdefault(package, distribution.version)
@@ -73,24 +69,27 @@ def tflite(board: Board | None) -> Iterator[Finding]:
         yield Finding("TFLite", f"{_spelt(builds)} passes the self-test")
 
 
-def opencv(board: Board | None) -> Iterator[Finding]:
+def opencv() -> Iterator[Finding]:
     if (answer := ask(OPENCV)).failed:
         yield _broken("OpenCV", answer, f"{PIP} install --force-reinstall opencv-python-headless")
         return
-    version, *ends = answer.text.split()
-    if "FFMPEG" in ends:
+    version, has_ffmpeg = answer.text.split()
+    if has_ffmpeg == "True":
         yield Finding("OpenCV", f"{version}, with FFmpeg for video files and RTSP")
     else:
         fix = f"{PIP} install opencv-python-headless"
         yield Finding("OpenCV", f"{version}, without FFmpeg for video files and RTSP", fix)
-    if "with-GStreamer" in ends:
-        yield Finding("GStreamer", "in OpenCV")
-    elif board and board.name.startswith("jetson"):
-        fix = f"{INSTALLER}, which puts JetPack's OpenCV in the place of pip's"
-        yield Finding("GStreamer", "not in this OpenCV, so a CSI camera cannot open", fix, True)
+
+
+def gstreamer(board: Board | None) -> Iterator[Finding]:
+    if path := shutil.which("gst-launch-1.0"):
+        yield Finding("GStreamer", path)
+        return
+    fix = "sudo apt install gstreamer1.0-tools gstreamer1.0-plugins-good"
+    if board and board.name.startswith("jetson"):
+        yield Finding("GStreamer", "not installed, so a CSI camera cannot open", fix, True)
     else:
-        fix = "for pipelines, use the system's OpenCV in the place of pip's"
-        yield Finding("GStreamer", "not in this OpenCV", fix)
+        yield Finding("GStreamer", "not installed, which only a pipeline needs", fix)
 
 
 def pi_camera(board: Board | None) -> Iterator[Finding]:
