@@ -8,7 +8,10 @@ import typer
 
 from edge_reid.cli.options import GalleryPath, Json, ModelName
 from edge_reid.cli.output import emit, plain, say
+from edge_reid.gallery import conflicts
 from edge_reid.gallery.store import Store
+
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 
 app = typer.Typer(no_args_is_help=True, help="Look after a gallery.")
 
@@ -48,7 +51,7 @@ def list_identities(path: GalleryPath, as_json: Json = False) -> None:
 def remove(
     path: GalleryPath,
     names: Annotated[list[str], typer.Argument(metavar="NAME")],
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Erase identities and their photos."""
     from edge_reid import Gallery
@@ -70,6 +73,33 @@ def rename(path: GalleryPath, old: str, new: str) -> None:
     with closing(Store(path)) as store:
         store.rename(old, new)
     say(f"Renamed {old} to {new}.")
+
+
+@app.command()
+def merge(
+    path: GalleryPath,
+    name: str,
+    into: Annotated[str, typer.Argument(help="The identity whose name is kept.")],
+    yes: Yes = False,
+) -> None:
+    """Join two identities that are one object."""
+    from edge_reid import Gallery
+
+    with closing(Store(path)) as store:
+        store.pair(name, into)
+    if not yes:
+        typer.confirm(plain(f"Make {name} part of {into} for good?"), abort=True, err=True)
+    with Gallery(path, create=False) as gallery:
+        gallery.merge(name, into)
+    say(f"Merged {name} into {into}.")
+
+
+@app.command("conflicts")
+def list_conflicts(path: GalleryPath, as_json: Json = False) -> None:
+    """List what gates did while apart that a person must settle."""
+    with closing(Store(path)) as store:
+        for conflict in conflicts.standing(store):
+            emit(as_json, vars(conflict), conflict.advice(path))
 
 
 @app.command()

@@ -104,6 +104,9 @@ class Database:
     def is_blank(self) -> bool:
         return not self.value("SELECT count(*) FROM sqlite_master")
 
+    def has_table(self, name: str) -> bool:
+        return bool(self.value("SELECT 1 FROM sqlite_master WHERE name = ?", name))
+
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """Reads inside see one state of the file, whatever other processes commit."""
@@ -126,8 +129,14 @@ class Database:
             finally:
                 if self._connection.in_transaction:
                     self.rows("ROLLBACK")
-            # Empty the log into the main file, so that a plain copy of that file is complete.
-            # A reader in the way is waited for only if erased bytes would stay until it leaves.
+            self.empty_log(erasing)
+
+    def empty_log(self, erasing: bool) -> None:
+        """Into the main file, so that a plain copy of that file is complete.
+
+        A reader in the way is waited for only if erased bytes would stay until it leaves.
+        """
+        with self._turn:
             if not erasing:
                 self.rows("PRAGMA busy_timeout = 0")
             with suppress(GalleryError):  # a full disk loses nothing committed

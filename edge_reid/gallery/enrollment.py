@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_reid import images
-from edge_reid.errors import EdgeReidError, EnrollmentRefusedError
+from edge_reid.errors import EdgeReidError, EnrollmentRefusedError, GalleryError
 from edge_reid.features.photo import Photo
 from edge_reid.gallery.mirror import Mirror
 from edge_reid.model.codes import Codes
@@ -58,9 +58,14 @@ def admit(mirror: Mirror, item: Prepared, force: bool, newcomers: set[int]) -> E
     `newcomers` are the identities that this command made; their photos may show any face.
     """
     store = mirror.store
-    identity, holders = store.identity_named(item.name), store.identities_with(item.digest)
-    if identity in holders:
+    called = [number for number, _ in store.called(item.name)]
+    holders = store.identities_with(item.digest)
+    if holders.intersection(called):
         return Enrollment(item.name)
+    try:
+        identity = store.existing(item.name)[0] if called else None
+    except GalleryError as error:  # the name is ambiguous
+        return Enrollment(item.name, error=EnrollmentRefusedError(str(error)))
     if not force and (reason := _objection(mirror, item, identity, holders, newcomers)):
         return Enrollment(item.name, error=EnrollmentRefusedError(reason))
     if identity is None:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,11 +14,13 @@ import numpy as np
 from edge_reid import images
 from edge_reid.errors import EdgeReidError, GalleryError, UsageError
 from edge_reid.features.photo import Photo
-from edge_reid.gallery import snapshot, upkeep
+from edge_reid.gallery import sightings, snapshot, upkeep
 from edge_reid.gallery.enrollment import Enrollment, Prepared, admit, prepare
+from edge_reid.gallery.labels import last_heir
+from edge_reid.gallery.ledger import Change
 from edge_reid.gallery.locks import SharedLock
 from edge_reid.gallery.mirror import Mirror, current_model
-from edge_reid.gallery.store import Change, GoneError, Store
+from edge_reid.gallery.store import GoneError, Reference, Store
 from edge_reid.model.file import Model, load_model
 from edge_reid.parallel import batches, in_order
 from edge_reid.search.matcher import DEFAULT_TOP, Decision
@@ -86,8 +89,13 @@ class Gallery:
                 self._store.close()
 
     @property
+    def location(self) -> Path:
+        """The file, whatever becomes of the working folder."""
+        return self._store.database.location
+
+    @property
     def model(self) -> Model:
-        return self._read(lambda mirror: mirror.model)
+        return self.read(lambda mirror: mirror.model)
 
     @property
     def any_rotation(self) -> bool:
@@ -100,7 +108,10 @@ class Gallery:
 
     def identities(self) -> dict[str, int]:
         """Each name, in order, with its number of photos."""
-        return dict(self._store.identities())
+        photos = Counter[str]()
+        for name, count in self._store.identities():  # after a sync, two may share a name
+            photos[name] += count
+        return dict(photos)
 
     def match(
         self, photo: images.Source, top: int = DEFAULT_TOP, threshold: float | None = None
@@ -153,15 +164,18 @@ class Gallery:
                     admit(mirror, item, force, newcomers) if isinstance(item, Prepared) else item
                     for item in batch
                 ]
-                mirror.change = self._store.last_change()
+                mirror.change = self._store.ledger.last_change()
             yield from results
 
-    def remove(self, *identities: str) -> None:
+    def remove(self, *identities: Reference) -> None:
         """Erase identities with their photos: all of them, or none if a name is unknown."""
-        self._store.remove(identities)
-        self._refresh_index()
+        self.tidy(self._store.remove(identities))
 
-    def rename(self, old: str, new: str) -> None:
+    def merge(self, identity: Reference, into: Reference) -> None:
+        """Join two identities that are one object. It keeps the name of `into`."""
+        self.tidy(self._store.merge(identity, into))
+
+    def rename(self, old: Reference, new: str) -> None:
         self._store.rename(old, new)
 
     def backup(self, destination: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -176,6 +190,21 @@ class Gallery:
         upkeep.rebuild(self._store, current_model(self._store) if model is None else _loaded(model))
         with self._changing():  # writes the new index, so that the next process need not
             pass
+
+    def tidy(self, identities: Iterable[bytes]) -> None:
+        """Carry the merging or removal of these ids over to the files beside the gallery."""
+        labels = self._store.ledger.labels(identities)
+        heirs = {identity: last_heir(labels, identity) for identity in labels}
+        gone = [each for each, heir in heirs.items() if heir in labels and labels[heir].removed]
+        if gone:
+            self._refresh_index()
+        if sightings.path_of(self._store.database.location).exists():
+            with sightings.Sightings(self._store.database.location) as seen:
+                for identity, heir in heirs.items():
+                    if identity != heir:
+                        seen.reassign([identity], heir)
+                if gone:
+                    seen.forget(gone)
 
     def _refresh_index(self) -> None:
         """So that no index file keeps anything of what was removed."""
@@ -213,12 +242,12 @@ class Gallery:
 
         for _ in range(RETRIES):
             with suppress(GoneError):
-                return self._read(answer)
-        return self._read(answer)
+                return self.read(answer)
+        return self.read(answer)
 
-    def _read(self, job: Callable[[Mirror], Result]) -> Result:
+    def read(self, job: Callable[[Mirror], Result]) -> Result:
         """Run a job on a mirror that holds every change made before this call."""
-        needed: Change | None = self._store.last_change()
+        needed: Change | None = self._store.ledger.last_change()
         while True:
             with self._lock.reading():
                 mirror = self._mirror

@@ -6,7 +6,8 @@ import numpy as np
 
 from edge_reid.errors import GalleryError
 from edge_reid.gallery import snapshot
-from edge_reid.gallery.store import Change, Store
+from edge_reid.gallery.ledger import Change
+from edge_reid.gallery.store import Store
 from edge_reid.model.codes import Codes
 from edge_reid.model.file import Model
 from edge_reid.search.index import MAX_ROWS
@@ -45,12 +46,14 @@ class Mirror:
     def catch_up(self) -> bool:
         """Apply the changes since the last call. False if that takes a new mirror instead."""
         with self.store.database.snapshot():
-            last = self.store.last_change()
+            last = self.store.ledger.last_change()
             if last == self.change:
                 return True
-            kinds = self.store.kinds_since(self.change) if self.change.number else set()
+            kinds = self.store.ledger.kinds_since(self.change) if self.change.number else set()
             if kinds is None or "model" in kinds:
                 return False
+            if "merge" in kinds:
+                self._follow_merges()
             if "remove" in kinds:
                 gone = ~np.isin(self.matcher.owners, self.store.identity_numbers())
                 self.matcher.remove(np.flatnonzero(gone))
@@ -76,8 +79,15 @@ class Mirror:
             arrays = self.matcher.state() | {"photos": np.array(self.photos, np.int64)}
             snapshot.save(gallery, self.change, arrays)
             self.unsaved, self.holds_removed = 0, False
-            if "remove" in (self.store.kinds_since(self.change) or ()):  # while it was written
+            if "remove" in (
+                self.store.ledger.kinds_since(self.change) or ()
+            ):  # while it was written
                 snapshot.discard(gallery)
+
+    def _follow_merges(self) -> None:
+        photos, owners = np.array(self.store.owners(), np.int64).reshape(-1, 2).T
+        _, rows, found = np.intersect1d(np.array(self.photos), photos, True, return_indices=True)
+        self.matcher.owners[rows] = owners[found]
 
     def _codes_of(self, photo: int) -> Codes:
         codes = Codes.from_bytes(self.store.codes(photo, self.model_number))
@@ -96,7 +106,7 @@ class Mirror:
         if saved is None:
             return False
         change, arrays = saved
-        kinds = self.store.kinds_since(change)
+        kinds = self.store.ledger.kinds_since(change)
         mostly_removed = len(arrays["alive"]) > 2 * arrays["alive"].sum() + UNSAVED_PHOTOS
         if kinds is None or "model" in kinds or mostly_removed:
             return False

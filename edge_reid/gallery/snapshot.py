@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_reid.files import discard_drafts, staged
-from edge_reid.gallery.store import Change
+from edge_reid.gallery.ledger import Change
 
 VERSION = 1
 # Each array's type and number of axes, checked because the kernels check nothing.

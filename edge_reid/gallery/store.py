@@ -1,29 +1,31 @@
 """What a gallery holds, as plain records. It needs no model, so housekeeping starts at once."""
 
 import os
-import secrets
 import stat
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from edge_reid.errors import GalleryError, UsageError
 from edge_reid.files import staged
 from edge_reid.gallery.database import SCHEMA, Database, log_of
+from edge_reid.gallery.labels import Label
+from edge_reid.gallery.ledger import Ledger, new_id
 from edge_reid.names import checked_name
 
+Reference = str | bytes  # an identity's name, handle or id
+
 PAGE = 512  # rows read at a time, which bounds memory
+HANDLE_BYTES = 4  # of an identity's id, which tell it from others of its name
 
 
 class GoneError(GalleryError):
     """A record is missing: damage, unless another process has just removed it."""
 
 
-@dataclass(frozen=True)
-class Change:
-    number: int
-    id: bytes
+def handle(name: str, identity: bytes) -> str:
+    """How users pick one of the identities that gates gave the same name while apart."""
+    return f"{name}#{identity[:HANDLE_BYTES].hex()}"
 
 
 class Store:
@@ -33,6 +35,7 @@ class Store:
         """Open a gallery. With `first_model`, one that does not exist is made."""
         self.path = Path(path)
         self.database = database = Database(self.path, create=first_model is not None)
+        self.ledger = Ledger(database)
         try:
             if first_model is not None and database.is_blank:
                 self._create(first_model())
@@ -49,7 +52,7 @@ class Store:
                 for statement in SCHEMA:
                     self.database.rows(statement)
                 self.database.rows("INSERT INTO settings VALUES (?, 0)", self.add_model(model))
-                self._log("create")
+                self.ledger.log("create")
 
     # Reading
 
@@ -79,22 +82,17 @@ class Store:
         sql = "SELECT CAST(file AS BLOB) FROM models WHERE number = ?"
         return self.database.value(sql, model) or b""
 
-    def last_change(self) -> Change:
-        rows = self.database.rows("SELECT number, id FROM changes ORDER BY number DESC LIMIT 1")
-        return Change(*rows[0]) if rows else Change(0, b"")
+    def called(self, name: str) -> list[tuple[int, bytes]]:
+        """The number and id of each identity with this name, or else this handle."""
+        sql = "SELECT number, id FROM identities WHERE name = ? ORDER BY id"
+        if (found := self.database.rows(sql, name)) or "#" not in name:
+            return list(found)
+        stem = name.rpartition("#")[0]
+        return [row for row in self.database.rows(sql, stem) if handle(stem, row[1]) == name]
 
-    def kinds_since(self, change: Change) -> set[str] | None:
-        """The kinds of the later changes; None if `change` is not in this file's history."""
-        if (
-            self.database.value("SELECT id FROM changes WHERE number = ?", change.number)
-            != change.id
-        ):
-            return None
-        sql = "SELECT DISTINCT kind FROM changes WHERE number > ?"
-        return {kind for (kind,) in self.database.rows(sql, change.number)}
-
-    def identity_named(self, name: str) -> int | None:
-        return self.database.value("SELECT number FROM identities WHERE name = ?", name)
+    def owners(self) -> Sequence[tuple[int, int]]:
+        """The number and identity of every photo, read without touching the pictures."""
+        return self.database.rows("SELECT number, identity FROM photos ORDER BY identity")
 
     def identity_numbers(self) -> list[int]:
         return [number for (number,) in self.database.rows("SELECT number FROM identities")]
@@ -153,13 +151,15 @@ class Store:
 
     # Steps of a caller's transaction
 
-    def add_identity(self, name: str) -> int:
+    def add_identity(self, name: str, identity_id: bytes | None = None) -> int:
         sql = "INSERT INTO identities (id, name) VALUES (?, ?)"
-        return self.database.insert(sql, _new_id(), name)
+        return self.database.insert(sql, identity_id or new_id(), name)
 
-    def add_photo(self, identity: int, digest: bytes, jpeg: bytes) -> int:
+    def add_photo(
+        self, identity: int, digest: bytes, jpeg: bytes, received_id: bytes | None = None
+    ) -> int:
         sql = "INSERT INTO photos (id, identity, digest, crc, jpeg) VALUES (?, ?, ?, ?, ?)"
-        self._log("enroll", photo_id := _new_id())
+        self.ledger.log("enroll", photo_id := received_id or new_id(), received_id is not None)
         return self.database.insert(sql, photo_id, identity, digest, zlib.crc32(jpeg), jpeg)
 
     def add_codes(self, photo: int, model: int, codes: bytes) -> None:
@@ -173,35 +173,41 @@ class Store:
     def switch_model(self, model: int) -> None:
         self.database.rows("UPDATE settings SET model = ?", model)
         self.database.rows("DELETE FROM models WHERE number != ?", model)
-        self._log("model")
+        self.ledger.log("model")
 
-    def _log(self, kind: str, subject: bytes | None = None) -> None:
-        sql = "INSERT INTO changes (id, kind, subject) VALUES (?, ?, ?)"
-        self.database.rows(sql, _new_id(), kind, subject)
+    def switch_rotation(self, any_rotation: bool) -> None:
+        if self.settings()[1] != any_rotation:
+            self.database.rows("UPDATE settings SET any_rotation = ?", any_rotation)
+            self.ledger.log("settings")
 
     # Whole changes, on disk when they return
 
-    def remove(self, names: Iterable[str]) -> None:
+    def remove(self, names: Iterable[Reference]) -> list[bytes]:
         """Erase these identities and their photos: all of them, or none if one is unknown."""
         with self.database.transaction(erasing=True):
-            for number, identity_id in {self.existing(name) for name in names}:
-                self.database.rows("DELETE FROM identities WHERE number = ?", number)
-                self._log("remove", identity_id)
+            identities = sorted({self.existing(name)[1] for name in names})
+            self.ledger.apply([Label(identity) for identity in identities])
+        return identities
 
-    def rename(self, old: str, new: str) -> None:
+    def rename(self, old: Reference, new: str) -> None:
         new = checked_name(new)
         with self.database.transaction():
-            number, identity_id = self.existing(old)
-            if self.identity_named(new) not in (None, number):
+            identity = self.existing(old)[1]
+            if any(other != identity for _, other in self.called(new)):
                 raise GalleryError(f"the name {new!r} is taken in {self.path}")
-            self.database.rows("UPDATE identities SET name = ? WHERE number = ?", new, number)
-            self._log("rename", identity_id)
+            revision = self.ledger.labels([identity])[identity].revision
+            self.ledger.apply([Label(identity, new, revision + 1)])
+
+    def merge(self, name: Reference, into: Reference) -> tuple[bytes, bytes]:
+        """Make two identities one, which is called as `into` is. Returns the ids that they had."""
+        with self.database.transaction():
+            pair = self.pair(name, into)
+            self.ledger.merge(*pair)
+        return pair
 
     def set_any_rotation(self, wanted: bool) -> None:
         with self.database.transaction():
-            if self.settings()[1] != wanted:
-                self.database.rows("UPDATE settings SET any_rotation = ?", wanted)
-                self._log("settings")
+            self.switch_rotation(wanted)
 
     def backup(self, destination: Path, overwrite: bool = False) -> None:
         """Copy the gallery as it stands, even while others use it."""
@@ -219,13 +225,23 @@ class Store:
             draft.touch(self.database.location.stat().st_mode | stat.S_IWUSR)  # no less private
             self.database.copy_to(draft)
 
-    def existing(self, name: str) -> tuple[int, bytes]:
-        """The number and id of the identity with this name."""
-        sql = "SELECT number, id FROM identities WHERE name = ?"
-        for number, identity_id in self.database.rows(sql, checked_name(name)):
-            return number, identity_id
-        raise GalleryError(f"there is no identity {name!r} in {self.path}")
+    def pair(self, name: Reference, other: Reference) -> tuple[bytes, bytes]:
+        """The ids of two identities, which must differ."""
+        first, second = self.existing(name)[1], self.existing(other)[1]
+        if first == second:
+            raise UsageError(f"{name!r} and {other!r} are one identity already")
+        return first, second
 
-
-def _new_id() -> bytes:
-    return secrets.token_bytes(16)
+    def existing(self, name: Reference) -> tuple[int, bytes]:
+        """The number and id of the one identity that is meant."""
+        if isinstance(name, bytes):
+            if (number := self.ledger.number_of(name)) is None:
+                raise GalleryError(f"there is no identity {name.hex()} in {self.path}")
+            return number, name
+        found = self.called(name := checked_name(name))
+        if not found:
+            raise GalleryError(f"there is no identity {name!r} in {self.path}")
+        if len(found) > 1:
+            choices = " or ".join(repr(handle(name, identity)) for _, identity in found)
+            raise GalleryError(f"{len(found)} identities are called {name!r}: say {choices}")
+        return found[0]

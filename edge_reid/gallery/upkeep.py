@@ -43,6 +43,12 @@ def rebuild(store: Store, model: Model) -> None:
 
     The gallery answers with the old model meanwhile, and an interrupted rebuild resumes.
     """
+    for _ in rebuilding(store, model):
+        pass
+
+
+def rebuilding(store: Store, model: Model, size: int = REBUILD_BATCH) -> Iterator[None]:
+    """`rebuild`, pausing after each commit of `size` photos."""
     database = store.database
     with database.transaction():
         number = store.pending_model(model.blob) or store.add_model(model.blob)
@@ -67,8 +73,9 @@ def rebuild(store: Store, model: Model) -> None:
                 store.switch_model(number)
                 return
         results = progress(in_order(encoded, missing), "rebuilding", len(missing))
-        for batch in batches(results, REBUILD_BATCH):
+        for batch in batches(results, size):
             with transaction():
                 for photo, codes in batch:
                     if codes is not None:
                         store.add_codes(photo, number, codes)
+            yield
