@@ -108,7 +108,7 @@ class PassFinder:
         self._since: float | None = None  # when the pass began
         self._peak, self._reported = 0.0, False
         self._parked: Backdrop | None = None  # what first stood in the region, during this pass
-        self._hidden = False  # whether something has hidden that since
+        self._in_front = _Reel()  # what has hidden that since
 
     def feed(self, frame: Frame) -> Iterator[Pass]:
         """The passes that this frame completes."""
@@ -193,37 +193,33 @@ class PassFinder:
         if self._former and self._former.differing(view.sketch).mean() <= EMPTY:
             self._backdrop, self._former = self._former, None
             self._close()
-            return
-        if self._parked:
-            changed = self._parked.differing(view.sketch).mean()
-            if changed > OBJECT and not self._hidden:
-                self._hidden, self._reel = True, _Reel()
-            elif changed <= EMPTY and self._hidden and self._settled:
-                # Something has passed in front of it, and the old backdrop was never seen.
-                parked, self._reported = self._parked, False
-                self._reel.views = [
-                    replace(each, covered=float(parked.differing(each.sketch).mean()))
-                    for each in self._reel.views
-                ]
-                yield from self.finish()
-                self._former, self._backdrop, self._first = self._backdrop, parked, None
-                return
-        if settles and self._first and self._peak >= OBJECT and self._outdoes(self._first, view):
-            if not self._first_known:
-                yield _best_of([self._first])
+        elif self._parked and self._has_come_back(self._parked, view):
+            yield _best_of(self._in_front.views)
+            self._former, self._backdrop, self._first = self._backdrop, self._parked, None
+            self._close()
+        elif settles and self._first and self._peak >= OBJECT and self._outdoes(self._first, view):
+            if not self._first_known:  # too unsure an object to be enrolled unasked
+                yield replace(_best_of([self._first]), filled=OBJECT)
+            self._former = None if self._first_known else self._backdrop
             self._backdrop, self._first = Backdrop([view.sketch]), None
             self._close()
         elif settles and self._parked is None:
             self._parked = self._scene
         elif self._settled and self._clock - self._scene_since >= PARKED:
-            self._since = self._clock
-            views = self._reel.views
+            self._since, views = self._clock, self._reel.views
             if not self._reported and views and views[-1].covered >= FILLED:
                 self._reported = True
                 yield _best_of(views)
         elif self._clock - self._since > ENDLESS:
             yield from self.finish()
             self._start_learning()
+
+    def _has_come_back(self, parked: Backdrop, view: _View) -> bool:
+        """Whether something has passed in front of it, with the backdrop never seen between."""
+        covered = float(parked.differing(view.sketch).mean())
+        if covered >= OBJECT:
+            self._in_front.offer(replace(view, covered=covered))
+        return covered <= EMPTY and bool(self._in_front.views)
 
     def _outdoes(self, first: _View, later: _View) -> bool:
         """Whether a later still scene makes the likelier backdrop."""

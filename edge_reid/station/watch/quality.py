@@ -9,7 +9,8 @@ from edge_reid import images
 from edge_reid.features.surface import working_size
 from edge_reid.features.texture import has_texture
 
-SMEARED = 0.6
+SMEARED = 0.6  # sharp simulated surfaces have 0.3 to 0.5, and lose their names from about 0.7
+STEEPEST = 0.99  # a quantile of the gradients: the mean would take a coarse texture for blur
 STREAKED = 0.15  # of smear, between two directions: motion blurs only one
 DARK, GLARE = 20, 0.05  # a median grey level, and a share of pixels that are white
 LEAST_PIXELS = 200 * 120
@@ -24,13 +25,14 @@ class Quality:
 
 
 def _smears(grey: np.ndarray) -> tuple[float, float]:
-    """Across and down, the share of the gradients that survives a further blur."""
+    """Across and down, the share of the steepest gradients that survives a further blur."""
     small = images.resize(grey, *working_size(grey.shape)).astype(np.float32)
     small = cv2.GaussianBlur(small, (0, 0), 1)  # or noise would pass for sharpness
 
     def surviving(plane: np.ndarray) -> float:
-        before, after = (np.abs(np.diff(p)).mean() for p in (plane, cv2.blur(plane, (9, 1))))
-        return float(after / before) if before > 0 else 1.0
+        both = (plane, cv2.blur(plane, (9, 1)))
+        before, after = (np.quantile(np.abs(np.diff(each)), STEEPEST) for each in both)
+        return min(float(after / before), 1.0) if before > 0 else 1.0
 
     return surviving(small), surviving(np.ascontiguousarray(small.T))
 
