@@ -35,6 +35,9 @@ venv=$home/venv
 settings=$root/etc/edge-reid.conf
 services=(edge-reid-watch.service edge-reid-serve.service)
 board=$(tr -d '\0' 2>/dev/null <"$root/proc/device-tree/model" || true)
+started=("${services[@]}")
+memory_kb=$(awk '/^MemTotal/ { print $2 }' "$root/proc/meminfo" 2>/dev/null || true)
+((${memory_kb:-1000000} > 600000)) || started=(edge-reid-watch.service)  # 512 MB holds only one
 [[ -n $python ]] || python=$(realpath -e "$venv/bin/python" 2>/dev/null || echo python3)
 
 check_machine() {
@@ -109,7 +112,7 @@ install_services() {
         grep -v '^EDGE_REID_SOURCE=' "$settings" >>"$settings.new" || true
         printf 'EDGE_REID_SOURCE="%s"\n' "${escaped//\"/\\\"}" >>"$settings.new"
         mv "$settings.new" "$settings"
-        systemctl ${root:+"--root=$root"} enable "${services[@]}"
+        systemctl ${root:+"--root=$root"} enable "${started[@]}"
     fi
 }
 
@@ -120,11 +123,8 @@ start_services() {
         runuser -u edge-reid -- "$venv/bin/python" -c 'import edge_reid
 edge_reid.Gallery("gallery.db").close()')
     systemctl daemon-reload
-    if [[ -n $camera ]]; then
-        systemctl restart "${services[@]}"
-    else
-        systemctl try-restart "${services[@]}"
-    fi
+    systemctl try-restart "${services[@]}"
+    [[ -z $camera ]] || systemctl start "${started[@]}"
 }
 
 check_machine

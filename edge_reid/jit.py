@@ -1,5 +1,6 @@
 """How every numba kernel is compiled."""
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -25,11 +26,11 @@ def kernel(function: Function) -> Function:
 
 def exact_kernel(function: Function, freedoms: Iterable[str] = ()) -> Function:
     """A kernel that rounds as numpy does, and alike on every CPU."""
-    compiled = numba.njit(function, nogil=True, fastmath=set(freedoms), error_model="numpy")
+    compiled: Any = numba.njit(function, nogil=True, fastmath=set(freedoms), error_model="numpy")
     # With neither the install nor the user's cache folder writable, each process compiles anew.
     with suppress(RuntimeError):
         compiled.enable_caching()
-    if not numba.config.CACHE_DIR:
+    if not os.environ.get("NUMBA_CACHE_DIR"):
         with suppress(RuntimeError):
             installed = _InstalledCache(function)
             if installed.cache_path != compiled.stats.cache_path:

@@ -28,6 +28,8 @@ class OnnxNet:
 
         import onnxruntime  # here, so that a TFLite model does not pay for it
 
+        if gpu:  # one that cannot load would fill the screen at each start; `doctor` says why
+            onnxruntime.set_default_logger_severity(_LOG_FATAL_ONLY)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # with one thread there is no pool to spin
         options.inter_op_num_threads = 1

@@ -17,6 +17,16 @@ CLASH = re.compile(
 ONNX_BUILDS = ("onnxruntime", "onnxruntime-gpu")
 TFLITE_BUILDS = ("ai-edge-litert", "tflite-runtime")
 SELF_TEST = "from edge_reid.model.file import load_model; print(load_model({!r}).providers)"
+# Prints the GPU providers that do not load, for which onnxruntime logs the reason.
+UNLOADED = """
+import zipfile
+from edge_reid.model import file, providers
+import onnxruntime
+net = zipfile.ZipFile(file.BUILT_IN["builtin"]).read("nets/judge.onnx")
+def loads(name):
+    return name in onnxruntime.InferenceSession(net, providers=[name]).get_providers()
+print("unloaded:", *(each for each in providers.offered() if not loads(providers.NAMES[each])))
+"""
 OPENCV = "import cv2; print(cv2.__version__, cv2.videoio_registry.hasBackend(cv2.CAP_FFMPEG))"
 PI_CAMERAS = (
     "from picamera2 import Picamera2; "
@@ -53,6 +63,12 @@ def onnx(board: Board | None) -> Iterator[Finding]:
     yield Finding("onnxruntime", f"{_spelt(builds)} passes the self-test")
     if answer.text != "{}":
         yield Finding("GPU", re.sub("[{}']", "", answer.text).replace(":", " on"))
+        if (tried := ask(UNLOADED)).text != "unloaded:":
+            reason = re.search(r"with error: (.*)", tried.log)
+            fix = "install the CUDA, cuDNN and TensorRT that this onnxruntime-gpu was built for"
+            yield Finding(
+                "GPU", f"{tried.text} ({reason[1] if reason else 'no reason given'})", fix
+            )
     elif board and board.gpu:
         fix = f"{INSTALLER} --gpu-wheel WHEEL, with onnxruntime-gpu for your JetPack"
         yield Finding("GPU", "onnxruntime does not use it", fix)
