@@ -51,11 +51,11 @@ def pictures(server: Server, photos: Sequence[bytes]) -> list[Picture]:
         WHERE photos.id = ANY(%s::uuid[])"""
     read = ((crc, Picture(*fields)) for crc, *fields in server.rows(sql, as_uuids(photos)))
     intact = {picture.id: picture for crc, picture in read if picture.crc == crc}
-    for photo in photos:
-        if photo not in intact:
-            raise SyncError(
-                f"the photo {photo.hex()} is damaged on the server: remove its identity"
-            )
+    if damaged := [photo for photo in photos if photo not in intact]:
+        raise SyncError(
+            f"the photo {as_uuid(damaged[0])} is missing or damaged on the server: "
+            "docs/sync.md says how to mend it"
+        )
     return [intact[photo] for photo in photos]
 
 
@@ -66,8 +66,7 @@ def store(
     joined = join(held, parcel.labels.values())
     erased = _relabel(server, change, held, joined)
 
-    sql = "SELECT id FROM edge_reid.photos WHERE id = ANY(%s::uuid[])"
-    present = {photo for (photo,) in server.rows(sql, as_uuids(parcel.photos))}
+    present = _present(server, parcel.photos)
     owners = {photo: last_heir(joined, identity) for photo, identity in parcel.photos.items()}
     wanted = [p for p, owner in owners.items() if p not in present and not joined[owner].removed]
     new = [(picture, owners[picture.id]) for picture in map(picture_of, wanted) if picture]
@@ -101,6 +100,21 @@ def store_sightings(server: Server, change: int, sightings: Sequence[Sighting]) 
         WHERE excluded.revision > sightings.revision""",
         rows,
     )
+
+
+def _present(server: Server, photos: Iterable[bytes]) -> set[bytes]:
+    """Of these, the ones that the server holds whole. It forgets the rest, to be sent them again.
+
+    pg_dump takes its snapshot just before its locks, and saves a shelf rewritten in between empty.
+    """
+    sql = "SELECT id FROM edge_reid.photos WHERE id = ANY(%s::uuid[])"
+    listed = {photo for (photo,) in server.rows(sql, as_uuids(photos))}
+    if listed:
+        sql = """DELETE FROM edge_reid.photos WHERE id = ANY(%s::uuid[]) AND (
+            SELECT 1 FROM edge_reid.pictures WHERE id = photos.id AND shelf = photos.shelf
+            ) IS NULL RETURNING id"""
+        listed -= {photo for (photo,) in server.rows(sql, as_uuids(listed))}
+    return listed
 
 
 def _relabel(server: Server, change: int, held: Labels, joined: Labels) -> list[tuple[str, bytes]]:

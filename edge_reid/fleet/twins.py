@@ -26,6 +26,9 @@ PHOTOS = """SELECT changes.number, photos.number FROM changes JOIN photos ON pho
 def screen(gallery: Gallery, store: Store, mark: Bookmark, upto: int) -> Iterator[None]:
     """Note the twins of the enrolments up to this change. Twins with one name are merged."""
     database, last = store.database, store.ledger.last_change().number
+    sql = f"SELECT 1 FROM changes WHERE number > ? AND kind = '{RECEIVED}enroll' LIMIT 1"
+    if mark.state.screened < upto and not database.value(sql, mark.state.screened):
+        mark.move(screened=upto)  # without listing what may be the whole gallery
     while mark.state.screened < upto:
         own = database.rows(PHOTOS, "enroll", mark.state.screened, upto)
         received = database.rows(PHOTOS, f"{RECEIVED}enroll", own[0][0], last) if own else ()

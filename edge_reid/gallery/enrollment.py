@@ -52,8 +52,8 @@ def prepare(model: Model, name: str, source: images.Source) -> Prepared | Enroll
     return Prepared(name, images.digest(data), photo, photo.stored_copy, codes, model)
 
 
-def admit(mirror: Mirror, item: Prepared, force: bool, newcomers: set[int]) -> Enrollment:
-    """Store a photo, within a transaction, unless it contradicts the gallery.
+def obstacle(mirror: Mirror, item: Prepared, force: bool, newcomers: set[int]) -> Enrollment | None:
+    """What becomes of a photo that is there already or contradicts the gallery; else None.
 
     `newcomers` are the identities that this command made; their photos may show any face.
     """
@@ -68,7 +68,17 @@ def admit(mirror: Mirror, item: Prepared, force: bool, newcomers: set[int]) -> E
         return Enrollment(item.name, error=EnrollmentRefusedError(str(error)))
     if not force and (reason := _objection(mirror, item, identity, holders, newcomers)):
         return Enrollment(item.name, error=EnrollmentRefusedError(reason))
-    if identity is None:
+    return None
+
+
+def admit(mirror: Mirror, item: Prepared, force: bool, newcomers: set[int]) -> Enrollment:
+    """Store a photo, within a transaction, unless there is an obstacle."""
+    if result := obstacle(mirror, item, force, newcomers):
+        return result
+    store = mirror.store
+    if called := store.called(item.name):
+        identity = called[0][0]
+    else:
         newcomers.add(identity := store.add_identity(item.name))
     same_model = item.model is mirror.model  # unless a rebuild has just ended
     codes = item.codes if same_model else mirror.model.encoder.encode(item.photo)

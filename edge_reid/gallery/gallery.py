@@ -15,7 +15,7 @@ from edge_reid import images
 from edge_reid.errors import EdgeReidError, GalleryError, UsageError
 from edge_reid.features.photo import Photo
 from edge_reid.gallery import sightings, snapshot, upkeep
-from edge_reid.gallery.enrollment import Enrollment, Prepared, admit, prepare
+from edge_reid.gallery.enrollment import Enrollment, Prepared, admit, obstacle, prepare
 from edge_reid.gallery.labels import last_heir
 from edge_reid.gallery.ledger import Change
 from edge_reid.gallery.locks import SharedLock
@@ -158,10 +158,12 @@ class Gallery:
         held = ((name, _held(source)) for name, source in photos)
         prepared = in_order(lambda pair: prepare(model, *pair), held, threads, ENROLL_BATCH)
         for batch in batches(prepared, ENROLL_BATCH):
+            cleared = None if force or len(batch) > 1 else self._cleared(batch[0], newcomers)
             with self._changing(), self._store.database.transaction():
                 mirror = self._caught_up()  # now that no other process can write
+                trusted = force or mirror.change == cleared
                 results = [
-                    admit(mirror, item, force, newcomers) if isinstance(item, Prepared) else item
+                    admit(mirror, item, trusted, newcomers) if isinstance(item, Prepared) else item
                     for item in batch
                 ]
                 mirror.change = self._store.ledger.last_change()
@@ -205,6 +207,17 @@ class Gallery:
                         seen.reassign([identity], heir)
                 if gone:
                     seen.forget(gone)
+
+    def _cleared(self, item: Prepared | Enrollment, newcomers: set[int]) -> Change | None:
+        """The state in which a photo passes the checks. Made here, they hold up no match."""
+        if isinstance(item, Prepared):
+            with suppress(GoneError):
+                return self.read(
+                    lambda mirror: (
+                        None if obstacle(mirror, item, False, newcomers) else mirror.change
+                    )
+                )
+        return None
 
     def _refresh_index(self) -> None:
         """So that no index file keeps anything of what was removed."""

@@ -94,6 +94,12 @@ def test_remove_takes_all_the_names_or_none(cli, blocks):
     assert cli("gallery", "list", blocks).stdout == "block-0\t1\nblock-3\t1\n"
 
 
+@pytest.mark.parametrize(("typed", "photos"), [("y\n", 2), ("n\n", 1), ("", 1)])
+def test_merge_asks_first(cli, blocks, typed, photos):
+    cli("gallery", "merge", blocks, "block-0", "block-1", stdin=typed)
+    assert f"block-1\t{photos}\n" in cli("gallery", "list", blocks).stdout
+
+
 def test_rename_changes_the_answer(cli, blocks, photo):
     assert cli("gallery", "rename", blocks, "block-0", "first").status == 0
     assert cli("match", blocks, photo(0, 1), "--json").records[0]["identity"] == "first"

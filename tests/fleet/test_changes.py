@@ -184,11 +184,13 @@ def test_a_first_sync_resumes_where_it_was_cut(fleet, blocks, monkeypatch):
         assert (done, fleet.sync(path)[way]) == (1, 3)
 
 
-def test_a_damaged_picture_on_the_server_is_not_taken(fleet, blocks):
+def test_a_damaged_picture_on_the_server_is_not_taken_and_can_be_sent_again(fleet, blocks):
     fleet.sync(blocks)
     fleet.sql("UPDATE edge_reid.pictures SET jpeg = set_byte(jpeg, 999, get_byte(jpeg, 999) # 1)")
     with pytest.raises(SyncError, match="damaged on the server"):
         fleet.device("new")
+    fleet.sql("DELETE FROM edge_reid.pictures; DELETE FROM edge_reid.changes")
+    assert fleet.settle(blocks, fleet.folder / "new.db") == BLOCKS
 
 
 def test_sightings_arrive_once_and_follow_assignments_and_merges(fleet, gates):
