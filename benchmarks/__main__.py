@@ -9,8 +9,10 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.sources import Sources
 
-SUITES = ("kernels", "training", "profiling", "surfaces", "speed", "safety", "real")
-SLOW = ("scale",)  # renders and enrols 100,000 blocks, so it runs only when named
+SUITES = (
+    "kernels", "training", "profiling", "surfaces", "speed", "safety", "real", "watch", "serve",
+)  # fmt: skip
+SLOW = ("scale", "fleet", "people")  # these take an hour or more, so they run only when named
 
 
 def main() -> None:

@@ -10,15 +10,20 @@ import typer
 
 from edge_reid.cli import (
     demo,
+    doctor,
     enroll,
     evaluate,
     export,
     gallery,
     match,
     profile,
+    serve,
+    sightings,
     simulate,
     study,
+    sync,
     train,
+    watch,
 )
 from edge_reid.cli.output import say
 from edge_reid.errors import EdgeReidError, UsageError
@@ -36,6 +41,11 @@ for command in (
     demo.demo,
     enroll.enroll,
     match.match,
+    watch.watch,
+    sightings.sightings,
+    serve.serve,
+    sync.sync,
+    doctor.doctor,
     evaluate.evaluate,
     profile.profile,
     train.train,
