@@ -12,12 +12,13 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPConnection
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -26,10 +27,11 @@ from benchmarks.sources import FIRST_STRANGER, Sources
 from benchmarks.speed import in_turns
 from benchmarks.targets import Target
 from edge_reid import Gallery
+from edge_reid.progress import progress
 
 SIZE, QUERIES, CLIENTS, REQUESTS = 10_000, 1_000, 8, 100_000
-ROUNDS, SECONDS = 3, 6.0  # on each number of cores, in turns
-ENROLMENTS = 10  # a second, which is ten times what a gate sees
+ROUNDS, EACH = 3, 60  # on each number of cores, in turns; and each client's requests in one
+VISIT = 20
 READINGS = 20  # of the memory. The first comes once a twentieth of the requests have warmed it
 
 Photos = Sequence[tuple[str | None, bytes]]  # each with the name that it may be given
@@ -46,7 +48,7 @@ class Service:
 
 
 class Client:
-    """For load. It takes a fraction of http.client's time, which the service would have to share."""
+    """For load. It takes a fraction of http.client's time, and so leaves the cores free."""
 
     def __init__(self, service: Service) -> None:
         self._socket = socket.create_connection(("127.0.0.1", service.port))
@@ -75,8 +77,8 @@ class Client:
 def run(sources: Sources) -> Iterator[Target]:
     known = sources.enrolled("gate", QUERIES, (1,))
     photos = [(name, path.read_bytes()) for name, path in known]
-    count = int(ROUNDS * SECONDS * ENROLMENTS) + ROUNDS
-    newcomers = sources.photos("gate", range(FIRST_STRANGER, FIRST_STRANGER + count), (0,))
+    unseen = sources.photos("gate", range(FIRST_STRANGER, FIRST_STRANGER + ROUNDS * EACH), (0,))
+    newcomers = [(name, path.read_bytes()) for name, path in unseen]
     original = sources.gallery("gate", SIZE)
     cores = sorted(os.sched_getaffinity(0))[:2]
     with serving(original, cores) as (service, path):
@@ -84,7 +86,7 @@ def run(sources: Sources) -> Iterator[Target]:
     with serving(original, cores[:1]) as (one, _), serving(original, cores) as (two, _):
         yield from scaling([(one, cores[:1]), (two, cores)], photos, newcomers)
     with serving(original, cores) as (service, _):
-        yield memory(service, photos, [(None, path.read_bytes()) for _, path in newcomers])
+        yield memory(service, photos, newcomers)
 
 
 @contextmanager
@@ -141,87 +143,75 @@ def overhead(service: Service, path: Path, photos: Sequence[Path]) -> Target:
 
 
 def scaling(
-    setups: Sequence[tuple[Service, Sequence[int]]],
-    photos: Photos,
-    newcomers: Sequence[tuple[str, Path]],
+    setups: Sequence[tuple[Service, Sequence[int]]], photos: Photos, newcomers: Photos
 ) -> Iterator[Target]:
-    rates: list[list[float]] = [[] for _ in setups]
-    matched, enrolled = [], []
+    """Every client makes as many requests, so that one core and two do the same work."""
+    seconds: list[list[float]] = [[] for _ in setups]
+    failed, statuses = [], []
     for turn in range(ROUNDS):
-        for (service, cores), measured in zip(setups, rates, strict=True):
+        for (service, cores), measured in zip(setups, seconds, strict=True):
             with pinned(cores), ThreadPoolExecutor(CLIENTS + 1) as pool:
                 start = time.perf_counter()
-                writer = pool.submit(enrol, service, newcomers[turn::ROUNDS], start)
-                readers = [
-                    pool.submit(match, service, until(start + SECONDS, cycle(photos[n::CLIENTS])))
-                    for n in range(CLIENTS)
-                ]
-                failures = [failed for reader in readers for failed in reader.result()]
-                measured.append(len(failures) / (time.perf_counter() - start))
-                matched, enrolled = matched + failures, enrolled + writer.result()
-    errors = sum(matched) + sum(status not in (200, 409) for status in enrolled)
+                writer = pool.submit(enrol, service, newcomers[turn::ROUNDS])
+                shares = (islice(cycle(photos[n::CLIENTS]), EACH) for n in range(CLIENTS))
+                failed += chain.from_iterable(pool.map(partial(match, service), shares))
+                statuses += writer.result()
+                measured.append(time.perf_counter() - start)
+    errors = sum(failed) + sum(status not in (200, 409) for status in statuses)
     detail = (
-        f"{len(matched):,} matches; {enrolled.count(200)} photos enrolled, "
-        f"and {enrolled.count(409)} refused by the checks"
+        f"{len(failed):,} matches; {statuses.count(200)} photos enrolled, "
+        f"and {statuses.count(409)} refused by the checks"
     )
     yield Target(f"{CLIENTS} clients matching while one enrols, errors", errors, 0, True, detail)
-    one, two = map(median, rates)
-    detail = f"{two:.0f} matches a second against {one:.0f}"
+    one, two = ((CLIENTS + 1) * EACH / median(measured) for measured in seconds)
+    detail = f"{two:.0f} requests a second against {one:.0f}"
     yield Target("the same on two cores, times one core's rate", two / one, 1.6, detail=detail)
 
 
-def until(deadline: float, items: Iterator) -> Iterator:
-    while time.perf_counter() < deadline:
-        yield next(items)
-
-
-def match(service: Service, photos: Iterator[tuple[str | None, bytes]]) -> list[bool]:
+def match(service: Service, photos: Iterable[tuple[str | None, bytes]]) -> list[bool]:
     with closing(Client(service)) as client:
         return [client.fails(*photo) for photo in photos]
 
 
-def enrol(service: Service, photos: Sequence[tuple[str, Path]], start: float) -> list[int]:
-    statuses = []
+def enrol(service: Service, photos: Photos) -> list[int]:
     with closing(Client(service)) as client:
-        for name, path in photos:
-            statuses.append(client.ask(f"POST /api/enroll?identity={name}", path.read_bytes())[0])
-            time.sleep(max(start + len(statuses) / ENROLMENTS - time.perf_counter(), 0))
-            if time.perf_counter() >= start + SECONDS:
-                break
-    return statuses
+        return [client.ask(f"POST /api/enroll?identity={name}", photo)[0] for name, photo in photos]
 
 
 def memory(service: Service, photos: Photos, strangers: Photos) -> Target:
-    """A cycle of 20 requests: 10 matches, one of them a stranger's, and what a page asks for."""
+    """Visits of VISIT requests. A quarter match, and the rest are what a page or a monitor asks."""
     with closing(Client(service)) as client:
-        cover = json.loads(client.ask("GET /api/identities")[1])["identities"][0]["cover"]
-    others = [
-        *[f"GET /api/photos/{cover}"] * 3, "GET /api/identities?limit=10", "GET /api/sightings",
-        "GET /api/gallery", "GET /health", "GET /metrics",
-    ]  # fmt: skip
+        listed = json.loads(client.ask("GET /api/identities?limit=500")[1])["identities"]
+    others = (
+        "/api/identities?limit=10", "/api/sightings", "/api/gallery", "/health", "/metrics",
+        "/page/icon.svg",
+    )  # fmt: skip
 
-    def visit(cycles: range) -> int:
+    def fails(client: Client, visit: int) -> bool:
+        known = [photos[(4 * visit + n) % len(photos)] for n in range(4)]
+        explained = strangers[visit // 4 % len(strangers)] if visit % 4 == 0 else known[0]
+        covers = [f"/api/photos/{listed[(8 * visit + n) % len(listed)]['cover']}" for n in range(8)]
+        return (
+            any(client.fails(*photo) for photo in known)
+            or client.ask("POST /api/explain", explained[1])[0] != 200
+            or client.ask("POST /api/match", b"no photo")[0] != 422
+            or any(client.ask(f"GET {path}")[0] != 200 for path in (*covers, *others))
+        )
+
+    def any_fails(visits: range) -> bool:
         with closing(Client(service)) as client:
-            errors = 0
-            for n in cycles:
-                asked = islice(cycle(photos), first := 10 * n % len(photos), first + 9)
-                errors += sum(client.fails(*p) for p in (*asked, strangers[n % len(strangers)]))
-                errors += sum(client.ask(request)[0] != 200 for request in others)
-                errors += client.ask("POST /api/explain", photos[n % len(photos)][1])[0] != 200
-                errors += client.ask("POST /api/match", b"no photo")[0] != 422
-            return errors
+            return any(fails(client, visit) for visit in visits)
 
-    readings, step = [], REQUESTS // READINGS // 20
+    readings, step = [], REQUESTS // READINGS // VISIT
     with ThreadPoolExecutor(CLIENTS) as pool:
-        for start in range(0, READINGS * step, step):
-            if any(
-                pool.map(visit, (range(start + n, start + step, CLIENTS) for n in range(CLIENTS)))
-            ):
+        for start in progress(range(0, READINGS * step, step), "requesting", READINGS):
+            shares = (range(start + n, start + step, CLIENTS) for n in range(CLIENTS))
+            if any(pool.map(any_fails, shares)):
                 raise SystemExit("a request failed while the memory was measured")
             readings.append(service.resident())
     detail = (
         f"{readings[0]:.0f} MB after {REQUESTS // READINGS:,}, {readings[-1]:.0f} MB at the end, "
-        f"{max(readings):.0f} MB at most; half of them are matches"
+        f"{max(readings):.0f} MB at most; a quarter of them match"
     )
     growth = max(readings) / readings[0] - 1
     return Target(f"resident memory over {REQUESTS:,} requests, growth", growth, 0.05, True, detail)

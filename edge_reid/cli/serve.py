@@ -12,7 +12,7 @@ from edge_reid.errors import MissingExtraError, UsageError
 
 TOKEN_VARIABLE = "EDGE_REID_TOKEN"
 MAX_UPLOAD_MB = 25.0  # holds a 50-megapixel phone's JPEG
-SERVICE_MODULES = ("fastapi", "prometheus_client", "pydantic", "starlette", "uvicorn")
+SERVICE_MODULES = ("fastapi", "httptools", "prometheus_client", "pydantic", "starlette", "uvicorn")
 
 
 def serve(

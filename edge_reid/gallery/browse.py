@@ -75,7 +75,7 @@ class BrowsedGallery(Gallery):
         return list(self.find(ids).values())
 
     def address(self, identity: Identity) -> str:
-        """What `enroll`, `rename` and `remove` take for this identity and no other."""
+        """What `enroll` takes for this identity and no other."""
         shared = len(self.named(identity.name)) > 1
         return handle(identity.name, identity.id) if shared else identity.name
 

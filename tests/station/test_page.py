@@ -49,6 +49,10 @@ def press(page, name, role="button"):
     page.get_by_role(role, name=name).last.click()
 
 
+def go_to(page, section):
+    page.get_by_role("navigation").get_by_text(section).click()
+
+
 def says(page, title):
     expect(page.get_by_role("heading", level=1)).to_have_text(title)
 
@@ -70,7 +74,7 @@ def test_a_photo_is_recognised_and_a_stranger_named_then_removed(browser, blocks
         says(page, MARKUP)
         assert http("POST", "/api/match", photo(8, 1)).json["identity"] == MARKUP
 
-        press(page, "Gallery", "link")
+        go_to(page, "Gallery")
         page.get_by_label("Search names").fill("& CO")
         expect(page.get_by_role("listitem")).to_have_count(1)
         press(page, MARKUP, "link")
@@ -94,7 +98,7 @@ def test_a_near_miss_is_settled_behind_a_token(browser, blocks, photo):
         press(page, "Near miss", "link")
         press(page, "It is block-2")
         expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-        press(page, "Gallery", "link")
+        go_to(page, "Gallery")
         press(page, "block-2 1 photo", "link")
         expect(page.get_by_role("listitem").filter(has_text="north")).to_contain_text("block-2")
 
@@ -189,7 +193,7 @@ def test_an_objection_is_overruled_only_on_purpose(browser, blocks, photo):
         press(page, "leave it unknown")
         expect(page.get_by_text("Nothing is waiting")).to_be_visible()
 
-        press(page, "Gallery", "link")
+        go_to(page, "Gallery")
         press(page, "block-0", "link")
         press(page, "Rename")
         page.get_by_label("New name").fill("block-1")

@@ -71,6 +71,14 @@ def test_an_upload_past_the_limit_is_refused_before_its_end(blocks, photo):
             assert client("POST", "/api/match", photo(0, 1)).json["identity"] == "block-0"
 
 
+def test_headers_without_end_are_cut_off_and_a_large_photo_is_not(blocks, photo):
+    with serving(blocks) as client:
+        with pytest.raises(ConnectionError):
+            client("GET", "/health", headers={"Long": "x" * 2_000_000})
+        padded = photo(0, 1).read_bytes() + bytes(2_000_000)
+        assert client("POST", "/api/match", padded).json["identity"] == "block-0"
+
+
 def test_stalled_uploads_hold_only_so_much_memory_and_only_so_long(blocks, monkeypatch):
     monkeypatch.setattr(uploads, "PATIENCE", 3)
     with serving(blocks, max_upload_bytes=1000) as client, ExitStack() as held:

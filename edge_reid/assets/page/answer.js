@@ -12,8 +12,8 @@ export function verdict(kind, title, detail) {
 
 export function reason({ identity, candidates, threshold, score: best }) {
   if (!candidates.length) return "The gallery is empty.";
-  const figures = `${score(best)}, and ${score(threshold)} earns a name`;
-  if (identity !== null) return `Recognised. It scores ${figures}.`;
+  const figures = `${score(best)}, needs ${score(threshold)}`;
+  if (identity !== null) return `Score ${figures}.`;
   if (best >= threshold) return "Two enrolled objects fit about equally.";
   return best > 0 ? `The closest scores ${figures}.` : "Nothing enrolled looks like it.";
 }

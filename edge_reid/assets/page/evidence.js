@@ -1,14 +1,13 @@
 // The photo beside each candidate's, with what was found drawn over them.
 
-import { choices, count, h } from "./elements.js";
+import { button, choices, count, h } from "./elements.js";
 import { inline, picture } from "./pictures.js";
 
 const LINES = 24; // more hide the photos
-const WIDE = 1.5; // photos this wide are too small side by side on a phone
 const AGREE = [40, 200, 90], DIFFER = [235, 50, 50], POINT = "#00ebff";
-const LAYERS = [["points", "Points"], ["texture", "Texture"], ["plain", "Photos only"]];
+const LAYERS = [["points", "Points"], ["texture", "Texture"], ["plain", "Plain"]];
 
-let layer = "points"; // kept from one answer to the next
+let layer = "points", enlarged = false; // kept from one answer to the next
 
 export function comparison(answer, index) {
   const evidence = answer.evidence[index];
@@ -16,16 +15,13 @@ export function comparison(answer, index) {
   const query = inline(answer.query, "This photo");
   const figure = (caption, image) => h("figure", h("figcaption.faint", caption), image);
   const pair = h("div.pair", figure("This photo", query));
-  query.addEventListener("load", () => {
-    pair.classList.toggle("wide", query.naturalWidth > WIDE * query.naturalHeight);
-    pair.classList.toggle("tall", query.naturalWidth < query.naturalHeight);
-  });
+  query.addEventListener("load", () => pair.classList.toggle("tall", query.naturalWidth < query.naturalHeight));
   if (!evidence) return pair;
 
   const enrolled = picture(`photos/${evidence.photo}`, `The enrolled photo of ${name}`);
   const canvas = h("canvas", { "aria-hidden": true });
   const legend = h("p.faint");
-  pair.append(figure(`Enrolled as ${name}`, enrolled), canvas);
+  pair.append(figure(`Enrolled: ${name}`, enrolled), canvas);
 
   function draw() {
     const frame = pair.getBoundingClientRect();
@@ -45,6 +41,13 @@ export function comparison(answer, index) {
     layer = chosen;
     draw();
   });
+  const zoom = button("Zoom", () => enlarge(!enlarged));
+  function enlarge(wanted) {
+    zoom.setAttribute("aria-pressed", (enlarged = wanted));
+    pair.classList.toggle("enlarged", wanted);
+  }
+  enlarge(enlarged);
+  layers.append(zoom);
   return h("div.stack", pair, layers, legend);
 }
 
@@ -60,14 +63,14 @@ function describe({ points, agreement }) {
 
 function drawPoints(pen, points, here, there) {
   const place = (box, x, y) => [box.x + x * box.width, box.y + y * box.height];
-  const lines = new Path2D(), rings = new Path2D();
-  for (const [x, y, u, v] of points.slice(0, LINES)) {
+  const lines = new Path2D(), rings = new Path2D(), radius = 1.5 + here.width / 160;
+  for (const [x, y, u, v] of points.slice(0, Math.min(LINES, here.width / 12))) {
     const ends = [place(here, x, y), place(there, u, v)];
     lines.moveTo(...ends[0]);
     lines.lineTo(...ends[1]);
     for (const [left, top] of ends) {
-      rings.moveTo(left + 4, top);
-      rings.arc(left, top, 4, 0, 2 * Math.PI);
+      rings.moveTo(left + radius, top);
+      rings.arc(left, top, radius, 0, 2 * Math.PI);
     }
   }
   for (const [path, colour, width] of [[lines, `${POINT}70`, 1], [rings, "#000", 3], [rings, POINT, 1.5]]) {

@@ -15,7 +15,7 @@ function typeOf(schema) {
 function terms(title, entries) {
   const term = ([name, schema, description]) => [
     h("dt", h("code", name)),
-    h("dd", h("span.faint", typeOf(schema), schema.default ? `, ${schema.default} by default` : "", " "), description),
+    h("dd", h("span.faint", typeOf(schema), schema.default ? `, ${schema.default} by default` : ""), h("br"), description),
   ];
   return entries.length ? [h("h3", title), h("dl", entries.flatMap(term))] : [];
 }

@@ -8,7 +8,7 @@ import { missing, picture } from "./pictures.js";
 const REFRESH_MS = 2000;
 const PAGE = 30;
 const STATUS = {
-  named: "Recognised", unknown: "Unknown", "near-miss": "Near miss", unreadable: "Unreadable",
+  named: "Named", unknown: "Unknown", "near-miss": "Near miss", unreadable: "Unreadable",
   enrolled: "Enrolled",
 };
 const FILTERS = [[null, "All"], ...["named", "unknown", "unreadable"].map((key) => [key, STATUS[key]])];
@@ -29,7 +29,7 @@ function item(seen, section) {
       h("strong", nameOf(seen)),
       h("p.faint", when(seen.time), ` · ${seen.gate}`),
       seen.status !== "unreadable" &&
-        h(`span.status.${seen.status}`, seen.identity ? STATUS[seen.status] : "Best", ` ${score(seen.score)}`),
+        h(`span.status.${seen.status}`, seen.identity ? STATUS[seen.status] : "Closest", ` ${score(seen.score)}`),
     ),
   ));
 }

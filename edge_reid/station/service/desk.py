@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+import cv2
 import numpy as np
 from starlette.exceptions import HTTPException
 
@@ -21,6 +22,7 @@ Result = TypeVar("Result")
 
 class Desk:
     def __init__(self, path: Path, threads: int, max_upload_bytes: int) -> None:
+        cv2.setNumThreads(1)  # its pool would only spin: requests are what is spread over cores
         self.gallery = BrowsedGallery(path)
         self.uploads = Uploads(max_upload_bytes)
         self.metrics = Metrics(self.gallery.counts)

@@ -115,13 +115,13 @@ def identities(desk: Desk) -> APIRouter:
         found, name = desk.identity(id), checked_name(identity)
         if any(other.id != found.id for other in gallery.named(name)):
             raise HTTPException(409, f"the name {name!r} is taken")
-        gallery.rename(gallery.address(found), name)
+        gallery.rename(found.id, name)
         return shapes.Identity.of(desk.identity(id))
 
     @router.delete("/identities/{id}", status_code=204)
     async def remove(id: shapes.Id) -> None:
         """Erase an identity with its photos and sightings."""
-        await desk.changing(lambda: gallery.remove(gallery.address(desk.identity(id))))
+        await desk.changing(lambda: gallery.remove(desk.identity(id).id))
 
     @router.get("/photos/{id}", response_class=Jpeg)
     def get_photo(id: shapes.Id) -> Jpeg:

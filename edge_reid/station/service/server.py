@@ -8,12 +8,34 @@ from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from edge_reid.errors import EdgeReidError, UsageError
 from edge_reid.station.service.access import is_loopback
 
 GRACE = 10  # seconds for the requests in hand, once told to stop
 KEEP_ALIVE = 75  # seconds; longer than proxies and browsers wait, so that they are first to close
+MAX_HEADERS = 65_536  # bytes
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """httptools is uvicorn's fast parser, but it would keep headers of any length in memory."""
+
+    pending = 0  # bytes read since the last that were body, or that ended a request's headers
+
+    def data_received(self, data: bytes | memoryview) -> None:
+        self.pending += len(data)
+        super().data_received(data)
+        if self.pending > MAX_HEADERS:
+            self.transport.close()
+
+    def on_headers_complete(self) -> None:
+        self.pending = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self.pending = 0
+        super().on_body(body)
 
 
 def listening(host: str, port: int, has_token: bool) -> socket.socket:
@@ -45,7 +67,7 @@ def server_for(app: ASGIApp, cert: Path | None = None, key: Path | None = None) 
     config = uvicorn.Config(
         app, lifespan="off", ws="none", access_log=False, log_config=None, proxy_headers=False,
         server_header=False, timeout_keep_alive=KEEP_ALIVE, timeout_graceful_shutdown=GRACE,
-        ssl_certfile=cert, ssl_keyfile=key, workers=1,
+        ssl_certfile=cert, ssl_keyfile=key, workers=1, http=BoundedProtocol,
     )  # fmt: skip
     try:
         config.load()
