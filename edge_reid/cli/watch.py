@@ -61,12 +61,10 @@ def watch(
 ) -> None:
     """Name each object that passes a camera, and keep the sighting."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in `match`
-    from edge_reid import Gallery
     from edge_reid.data.folders import is_folder
     from edge_reid.gallery.sightings import Receipt, Sightings
-    from edge_reid.gallery.store import Store
     from edge_reid.station.watch import folder, frames, running
-    from edge_reid.station.watch.gate import Gate
+    from edge_reid.station.watch.gate import Gate, GateGallery
     from edge_reid.station.watch.passes import Pass, PassFinder
     from edge_reid.station.watch.region import Region
     from edge_reid.station.watch.webhook import Receiver, Webhook
@@ -85,14 +83,13 @@ def watch(
     failures = Failures(as_json)
 
     with ExitStack() as stack:
-        gallery = stack.enter_context(Gallery(path, create=False))
+        gallery = GateGallery(path, create=False)
+        stack.enter_context(gallery)
         stack.enter_context(syncing(gallery, sync))
         sightings = stack.enter_context(Sightings(path))
         if keep_mb is not None:
             sightings.limit(keep_mb * 1_000_000)
-        gate = Gate(
-            name, gallery, stack.enter_context(closing(Store(path))), sightings, auto_enroll
-        )
+        gate = Gate(name, gallery, sightings, auto_enroll)
         stop = stack.enter_context(running.stopping_on_signals())
         hook = receiver and stack.enter_context(Webhook(receiver, sightings, name, stop, say))
 

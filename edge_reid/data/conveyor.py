@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 
 from edge_reid.data.simulate import CANVAS_H, CANVAS_W, smooth_noise, surface
-from edge_reid.errors import DatasetError
+from edge_reid.errors import DatasetError, UsageError
 from edge_reid.files import staged
 
 RATE = 30  # frames a second
 FACE_W, FACE_H = 500, 300  # of a block, in the surface's pixels
 BOARD = 46  # the thickness of the boards above and below the blocks
+SWAY = 8  # pixels by which pallets differ in height
 BLOCKS_PER_PALLET = 3
 NOISE, NOISE_PATTERNS = 2.0, 7  # grey levels; patterns are shifted, as new ones would be slow
 
@@ -25,6 +26,10 @@ class Conveyor:
     gap: tuple[int, int] = (350, 800)  # pixels between the blocks of a pallet
     pause: tuple[int, int] = (0, 12)  # frames between pallets
     shutter: float = 0.06  # of a frame's time, which sets the motion blur
+
+    def __post_init__(self) -> None:
+        if self.size[0] < FACE_W or self.size[1] < FACE_H + 2 * (BOARD + SWAY + 1):
+            raise UsageError(f"a pallet does not fit in a frame of {self.size}")
 
     @property
     def roi(self) -> str:
@@ -49,7 +54,7 @@ class Conveyor:
             speed = rng.uniform(*self.speed)
             pallet, solid, centres = self._pallet(rng, blocks[first : first + BLOCKS_PER_PALLET])
             pallet = cv2.blur(pallet, (max(1, round(speed * self.shutter)), 1))
-            level = (height - len(pallet)) // 2 + int(rng.integers(-8, 9))
+            level = (height - len(pallet)) // 2 + int(rng.integers(-SWAY, SWAY + 1))
             for travelled in np.arange(0, width + pallet.shape[1], speed):
                 left, scene = width - round(travelled), wall.copy()
                 top = level + int(rng.integers(-1, 2))  # rollers shake it

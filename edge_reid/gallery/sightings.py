@@ -228,7 +228,9 @@ class Sightings:
             self._keep_under_cap()
         return Sighting(number, revision, *fields, crop is not None)
 
-    def assign(self, number: int, identity: bytes, name: str, status: str = NAMED) -> Sighting:
+    def assign(
+        self, number: int, identity: bytes | None, name: str | None, status: str = NAMED
+    ) -> Sighting:
         """Record a person's word on what a sighting shows."""
         sql = """UPDATE sightings SET revision = ?, identity = ?, name = ?, status = ?
             WHERE number = ?"""

@@ -2,12 +2,13 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from edge_reid import images
-from edge_reid.errors import EnrollmentRefusedError, GalleryError
+from edge_reid.errors import EnrollmentRefusedError
 from edge_reid.features.photo import Photo
 from edge_reid.gallery.gallery import Gallery, Match
 from edge_reid.gallery.sightings import (
@@ -20,7 +21,6 @@ from edge_reid.gallery.sightings import (
     Sighting,
     Sightings,
 )
-from edge_reid.gallery.store import Store
 from edge_reid.search.screening import is_findable
 from edge_reid.station.watch.passes import FILLED, Pass
 from edge_reid.station.watch.quality import SMEARED, smear
@@ -36,6 +36,7 @@ class Answer:
     score: float = 0.0
     name: str | None = None
     view: int = 0  # the frame that decided
+    id: bytes | None = None
 
 
 def combine(matches: Sequence[Match], near: float) -> Answer:
@@ -53,12 +54,26 @@ def combine(matches: Sequence[Match], near: float) -> Answer:
     return Answer(NEAR_MISS, score, view=view) if score >= near else Answer(UNKNOWN, score)
 
 
+class GateGallery(Gallery):
+    """Sightings go by an identity's random id, since two identities may share a name."""
+
+    def identify(self, crop: np.ndarray) -> tuple[Match, bytes | None]:
+        sql = "SELECT id FROM identities WHERE number = ?"
+        value = self._store.database.value
+        return self._match(
+            crop, 1, None, lambda match, _, found, __: (match, value(sql, found.owner))
+        )
+
+    def id_of(self, name: str) -> bytes:
+        return self._store.existing(name)[1]
+
+
 class Gate:
     def __init__(
-        self, name: str, gallery: Gallery, store: Store, sightings: Sightings, enrolls: bool
+        self, name: str, gallery: GateGallery, sightings: Sightings, enrolls: bool
     ) -> None:
-        self.name, self.gallery, self.sightings = name, gallery, sightings
-        self._store, self._enrolls = store, enrolls
+        self.name, self.gallery, self.sightings, self._enrolls = name, gallery, sightings, enrolls
+        cv2.setNumThreads(1)  # on pictures this small, its pool spins more than it works
         # The first match loads the kernels, and no object should wait for that.
         self.knows(np.random.default_rng(0).integers(0, 256, (240, 400, 3), np.uint8))
 
@@ -67,14 +82,9 @@ class Gate:
 
     def report(self, found: Pass, receipt: Receipt | None = None) -> Sighting:
         """Decide what passed, and store that."""
-        answer, identity = self._answer(found), None
-        if answer.name is not None:
-            try:
-                identity = self._store.existing(answer.name)[1]
-            except GalleryError:  # renamed or removed this very moment
-                answer = Answer(NEAR_MISS, answer.score, view=answer.view)
+        answer = self._answer(found)
         return self.sightings.add(
-            self.name, answer.status, score=answer.score, identity=identity, name=answer.name,
+            self.name, answer.status, score=answer.score, identity=answer.id, name=answer.name,
             crop=images.stored_copy(found.crops[answer.view]) if found.crops else None,
             time=found.time, receipt=receipt,
         )  # fmt: skip
@@ -84,11 +94,14 @@ class Gate:
             return Answer(UNREADABLE)
         model = self.gallery.model
         threshold = model.manifest.threshold
-        matches = [self.gallery.match(found.crops[0], top=1)]
-        if matches[0].identity is None or matches[0].score < SURE * threshold.base:
-            matches += [self.gallery.match(crop, top=1) for crop in found.crops[1:]]
-        answer = combine(matches, NEAR * threshold.base)
-        if answer.status != UNKNOWN:
+        seen = [self.gallery.identify(found.crops[0])]
+        if seen[0][0].identity is None or seen[0][0].score < SURE * threshold.base:
+            seen += map(self.gallery.identify, found.crops[1:])
+        answer = combine([match for match, _ in seen], NEAR * threshold.base)
+        if answer.status == NAMED:
+            identity = seen[answer.view][1]  # None if it was removed this very moment
+            return replace(answer, id=identity) if identity else Answer(UNKNOWN)
+        if answer.status == NEAR_MISS:
             return answer
         photo = Photo(found.crops[0])
         if not is_findable(photo, model.encoder.encode(photo), model.encoder, threshold):
@@ -103,4 +116,4 @@ class Gate:
             self.gallery.enroll(name, found.crops[0])
         except EnrollmentRefusedError:
             return Answer(NEAR_MISS, answer.score)
-        return Answer(ENROLLED, answer.score, name)
+        return Answer(ENROLLED, answer.score, name, id=self.gallery.id_of(name))
