@@ -64,7 +64,8 @@ class Bookmark:
             fields = json.loads(self.database.value("SELECT state FROM sync"))
             if fields["version"] > VERSION:
                 raise GalleryError(f"a later edge-reid syncs {self.database.path}: upgrade")
-            return State(**{k: tuple(v) if type(v) is list else v for k, v in fields.items()})
+            fields.update({key: tuple(v) for key, v in fields.items() if type(v) is list})
+            return State(**fields)
         except (ValueError, TypeError, KeyError) as error:
             raise GalleryError(f"{self.database.path} is damaged in its sync table") from error
 

@@ -1,10 +1,11 @@
-import os
 import shutil
+import subprocess
 import threading
 from contextlib import closing
 
 import pytest
 
+from benchmarks import postgres
 from edge_reid import EnrollmentRefusedError, Gallery, GalleryError
 from edge_reid.fleet import local, record
 from edge_reid.fleet.parcels import SyncError
@@ -167,7 +168,7 @@ def test_a_slow_transaction_is_not_passed_over(fleet, gates, enroll):
         record.store(server, change.number, parcel, lambda id: local.picture(store, state, id))
         later.start()
         while later.is_alive() and not fleet.sql("SELECT 1 FROM pg_locks WHERE NOT granted"):
-            os.sched_yield()
+            later.join(0.05)
         fleet.sync(reader)
     later.join()
     assert fleet.sync(reader)["received"] == 2
@@ -208,3 +209,18 @@ def test_sightings_arrive_once_and_follow_assignments_and_merges(fleet, gates):
         """SELECT gate, status, sightings.name, identities.name FROM edge_reid.sightings
         JOIN edge_reid.identities ON identities.id = identity ORDER BY gate"""
     ) == [("north", "named", "block-0", "block-1"), ("south'; --", "named", "block-1", "block-1")]
+
+
+@pytest.mark.matrix
+def test_a_dump_restores_to_a_server_that_works(fleet, gates, enroll):
+    def run(program, *arguments):
+        subprocess.run([postgres.programs() / program, *arguments], check=True)
+
+    run("pg_dump", "--format=custom", "--file", dump := fleet.folder / "dump", fleet.url)
+    enroll(gates[0], "late", 4)
+    fleet.sync(gates[0])
+    fleet.restore("template0")
+    run("pg_restore", "--dbname", fleet.url, dump)
+    with Gallery(gates[1]) as gallery:
+        gallery.remove("block-0")
+    assert fleet.settle(*gates, fleet.device("new")) == [*BLOCKS[1:], "late"]
