@@ -32,7 +32,7 @@ class SourceError(EdgeReidError):
     """A camera, stream or video cannot be opened, or has stopped."""
 
 
-def _silence_opencv() -> None:
+def silence_opencv() -> None:
     """OpenCV and FFmpeg both print the address of a stream that fails, password and all."""
     os.environ.pop("OPENCV_FFMPEG_DEBUG", None)
     os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # AV_LOG_QUIET
@@ -57,7 +57,6 @@ def _captured(capture: cv2.VideoCapture, advice: str, retries: int = 0) -> Strea
 
 
 def video(path: str) -> Stream:
-    _silence_opencv()
     if not path.isprintable():  # OpenCV crashes on a name that is not UTF-8
         raise SourceError("its name holds characters that OpenCV cannot take: rename it")
     capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG)
@@ -65,7 +64,6 @@ def video(path: str) -> Stream:
 
 
 def network(address: str) -> Stream:
-    _silence_opencv()
     settings = [
         *(cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 1000 * PATIENCE),
         *(cv2.CAP_PROP_READ_TIMEOUT_MSEC, 1000 * PATIENCE),
@@ -76,7 +74,6 @@ def network(address: str) -> Stream:
 
 
 def usb(device: int | str, size: tuple[int, int]) -> Stream:
-    _silence_opencv()
     capture = cv2.VideoCapture(device, cv2.CAP_V4L2 if isinstance(device, str) else cv2.CAP_ANY)
     # Uncompressed, USB 2 carries 720p at only 10 frames a second.
     capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))

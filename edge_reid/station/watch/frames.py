@@ -50,6 +50,7 @@ def public_part(address: str) -> str:
 
 
 def source_named(text: str, size: tuple[int, int] = cameras.SIZE) -> Source:
+    cameras.silence_opencv()
     if os.path.isfile(text):  # noqa: PTH113 (Path.is_file raises on an overlong name)
         if text.lower().endswith(PHOTO_SUFFIXES):
             raise UsageError(f"{text} is one photo: watch its folder, or use `edge-reid match`")
