@@ -8,11 +8,13 @@ import numpy as np
 # A sketch is fine enough for two blocks of one kind to differ, and averages most noise away.
 COLUMNS, ROWS, CELL = 24, 16, 4
 MIDDLE = np.s_[6:10, 10:14]  # a sixth of the width: any wider gap parts two objects
+EMPTY = 0.1  # the share of cells that may differ with nothing there
 # A cell differs once it is beyond the sum of these, and beyond what it usually differs by.
 LEAST_LEVELS, LEAST_SHARE = 1.5, 0.04  # grey levels of noise, and a share for flickering light
 USUAL_TIMES = 2.0  # a moving belt's cells stay within this
 FOLLOWS = 0.05  # how far each empty frame moves the backdrop, so that it keeps up with daylight
-SAME_PATTERN = 0.8  # correlation of fine detail; two blocks with one brand stay below it
+SAME_PATTERN = 0.8  # a correlation of fine detail, which light hardly changes
+SHIFTED_PATTERN = 0.6  # lower, since a shift by part of a pixel changes the detail
 
 
 def sketch_of(crop: np.ndarray) -> np.ndarray:
@@ -47,6 +49,11 @@ class Backdrop:
         """bool[ROWS, COLUMNS]"""
         return self._distance(sketch) > self._tolerance
 
+    def has_changed(self, sketch: np.ndarray) -> bool:
+        """Beyond flicker, and the trembling of a conveyor."""
+        cells = self.differing(sketch)
+        return bool(cells.mean() > EMPTY) and not self.is_relit(sketch, cells)
+
     def follow(self, sketch: np.ndarray) -> None:
         """Learn from a frame that is empty."""
         self._usual += FOLLOWS * (self._distance(sketch) - self._usual)
@@ -58,6 +65,13 @@ class Backdrop:
         where = cells.repeat(CELL, 0).repeat(CELL, 1)
         ours, theirs = _detail(self._scene)[where], _detail(sketch)[where]
         return bool(ours @ theirs > SAME_PATTERN * np.sqrt((ours @ ours) * (theirs @ theirs)))
+
+    def is_shifted(self, sketch: np.ndarray) -> bool:
+        """Whether this is the same scene, moved by up to a quarter of the region."""
+        height, width = sketch.shape[:2]
+        middle = _detail(sketch)[height // 4 : -height // 4, width // 4 : -width // 4]
+        likeness = cv2.matchTemplate(_detail(self._scene), middle, cv2.TM_CCOEFF_NORMED)
+        return bool(middle.std() > 0 and likeness.max() > SHIFTED_PATTERN)
 
     def _distance(self, sketch: np.ndarray) -> np.ndarray:
         return _cells(cv2.absdiff(sketch, self._scene))

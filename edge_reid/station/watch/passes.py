@@ -9,13 +9,12 @@ import numpy as np
 
 from edge_reid import images
 from edge_reid.features.texture import has_texture
-from edge_reid.station.watch.backdrop import MIDDLE, Backdrop, sketch_of
+from edge_reid.station.watch.backdrop import EMPTY, MIDDLE, Backdrop, sketch_of
 from edge_reid.station.watch.frames import Frame
 from edge_reid.station.watch.region import Region, cut
 
 ARRIVED, LEFT = 0.7, 0.3  # shares of the middle; far apart, so that no flicker parts one pass
 # Shares of the region.
-EMPTY = 0.1
 OBJECT = 0.55  # a pallet's narrow block covers two thirds of a region set for the wide one
 FILLED = 0.85
 # Seconds.
@@ -144,7 +143,7 @@ class PassFinder:
 
     def _settles(self, view: _View) -> bool:
         """True in the one frame in which a scene has been still for long enough."""
-        if self._scene is None or self._scene.differing(view.sketch).mean() > EMPTY:
+        if self._scene is None or self._scene.has_changed(view.sketch):
             self._scene, self._scene_since = Backdrop([view.sketch]), self._clock
             self._settled = False
         elif not self._settled and self._clock - self._scene_since >= STILL:
@@ -217,7 +216,9 @@ class PassFinder:
     def _has_come_back(self, parked: Backdrop, view: _View) -> bool:
         """Whether something has passed in front of it, with the backdrop never seen between."""
         covered = float(parked.differing(view.sketch).mean())
-        if covered >= OBJECT:
+        if covered >= OBJECT and not self._in_front.views and parked.is_shifted(view.sketch):
+            self._parked = None  # it has moved, as no backdrop does
+        elif covered >= OBJECT:
             self._in_front.offer(replace(view, covered=covered))
         return covered <= EMPTY and bool(self._in_front.views)
 

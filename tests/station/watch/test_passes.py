@@ -78,6 +78,13 @@ def test_an_object_that_stops_is_one_pass(frames):
     assert seen(rest() + stop + slide(block(1))) == [0, 1]
 
 
+def test_an_object_that_trembles_or_is_nudged_where_it_stands_is_one_pass(monkeypatch):
+    monkeypatch.setattr("edge_reid.station.watch.passes.ENDLESS", 2)
+    trembling = [(block(0) + at(block(0), 1)) / 2, block(0)] * 70
+    nudged = 3 * (rest(block(0), 40) + rest(at(block(0), 9), 3))
+    assert seen(rest() + slide(block(0), W, 0) + trembling + nudged + slide(block(0), 0)) == [0]
+
+
 def test_an_object_that_stays_is_reported_before_it_leaves():
     assert seen(rest() + slide(block(0), W, 0) + rest(block(0), 40), finish=False) == [0]
 
