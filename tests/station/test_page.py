@@ -69,6 +69,8 @@ def test_a_photo_is_recognised_and_a_stranger_named_then_removed(browser, blocks
 
         page.set_input_files("#files", photo(8))
         says(page, "Unknown")
+        press(page, "Show the nearest")
+        expect(page.get_by_alt_text("enrolled photo")).to_be_visible()
         page.get_by_label("Name it").fill(MARKUP)
         page.keyboard.press("Enter")
         says(page, MARKUP)

@@ -1,7 +1,7 @@
 // An answer: the verdict, the evidence, and the ways in which a person can name the object.
 
 import { get } from "./api.js";
-import { ask, choices, form, h, nameField } from "./elements.js";
+import { ask, button, choices, form, h, nameField } from "./elements.js";
 import { comparison } from "./evidence.js";
 
 export const score = (value) => value.toFixed(2);
@@ -15,21 +15,27 @@ export function reason({ identity, candidates, threshold, score: best }) {
   const figures = `${score(best)}, needs ${score(threshold)}`;
   if (identity !== null) return `Score ${figures}.`;
   if (best >= threshold) return "Two enrolled objects fit about equally.";
-  return best > 0 ? `The closest scores ${figures}.` : "Nothing enrolled looks like it.";
+  return best > 0 ? `The closest scores ${figures}.` : "No enrolled object fits.";
 }
 
 /** `actions(candidate)` gives the buttons to show under each candidate. */
 export function candidates(answer, actions) {
-  const liked = answer.candidates
-    .map((candidate, index) => ({ ...candidate, id: answer.evidence[index].id, index }))
-    .filter((candidate) => candidate.score > 0);
-  const shown = h("div.stack");
+  const all = answer.candidates.map((each, index) => ({ ...each, id: answer.evidence[index].id, index }));
+  const section = h("section.card.stack", { "aria-label": "Evidence" }), shown = h("div.stack");
   const show = (candidate) =>
     shown.replaceChildren(comparison(answer, candidate?.index), h("div.row", actions(candidate)));
-  show(liked[0]);
-  const options = liked.map((each) => [each, `${each.identity.slice(0, 24)} · ${score(each.score)}`]);
-  const picker = liked.length > 1 && choices("Candidates", options, liked[0], show);
-  return h("section.card.stack", { "aria-label": "Evidence" }, picker, shown);
+
+  function offer(offered) {
+    const options = offered.map((each) => [each, `${each.identity.slice(0, 24)} · ${score(each.score)}`]);
+    section.replaceChildren(shown);
+    if (offered.length > 1) section.prepend(choices("Candidates", options, offered[0], show));
+    show(offered[0]);
+  }
+  const liked = all.filter((candidate) => candidate.score > 0);
+  offer(liked);
+  // A damaged face scores nothing, and a person may still know it.
+  if (all.length && !liked.length) shown.lastChild.append(button("Show the nearest", () => offer(all)));
+  return section;
 }
 
 /** Call `enroll(force)`, and if the gallery objects, let the person overrule it. */

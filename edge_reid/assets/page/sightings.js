@@ -28,8 +28,8 @@ function item(seen, section) {
     h("div",
       h("strong", nameOf(seen)),
       h("p.faint", when(seen.time), ` · ${seen.gate}`),
-      seen.status !== "unreadable" &&
-        h(`span.status.${seen.status}`, seen.identity ? STATUS[seen.status] : "Closest", ` ${score(seen.score)}`),
+      seen.score > 0 && h(`span.status.${seen.status}`, `Score ${score(seen.score)}`),
+      seen.status === "enrolled" && h("span.status.enrolled", STATUS.enrolled),
     ),
   ));
 }
@@ -105,9 +105,10 @@ async function sighting(number, section) {
 
   if (seen.has_crop) {
     const answer = await get(`${path}/explain`);
+    const kind = (candidate) => (open && candidate.score > 0 ? ".primary" : "");
     const confirm = (candidate) =>
       candidate && candidate.id !== seen.id &&
-      acting(`It is ${candidate.identity.slice(0, 40)}`, "assign", { id: candidate.id }, open ? ".primary" : "");
+      acting(`It is ${candidate.identity.slice(0, 40)}`, "assign", { id: candidate.id }, kind(candidate));
     view.append(candidates(answer, confirm), h("p.faint", `Against today's gallery: ${reason(answer)}`));
     if (open) view.append(naming("A new object? Name it", (identity, force) => settle("enroll", { identity, force })));
   } else {
