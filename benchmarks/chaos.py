@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.postgres import Postgres
-from edge_reid import Gallery, GalleryError, images
+from edge_reid import EnrollmentRefusedError, Gallery, GalleryError, images
 from edge_reid.fleet import once
 from edge_reid.fleet.address import Address
 from edge_reid.fleet.follow import in_background
@@ -146,7 +146,8 @@ def _device(path: Path, url: str) -> None:
                     continue
             grain = chance.integers(256, size=(64, 96, 1), dtype=np.uint8)
             photo = grain.repeat(3, 0).repeat(3, 1).repeat(3, 2)
-            gallery.enroll(name, photo, force=True)
+            with suppress(EnrollmentRefusedError):  # two devices gave out a removed name again
+                gallery.enroll(name, photo, force=True)
             for identity, number in store.database.rows(sql, images.digest(photo)):
                 say("enrolled", identity.hex(), number.hex())
 

@@ -12,6 +12,7 @@ from edge_reid.fleet.parcels import SyncError
 from edge_reid.gallery import conflicts, mirror
 from edge_reid.gallery.sightings import Sightings
 from edge_reid.gallery.store import Store
+from edge_reid.parallel import in_order
 
 BLOCKS = [f"block-{n}" for n in range(4)]
 
@@ -172,6 +173,12 @@ def test_a_slow_transaction_is_not_passed_over(fleet, gates, enroll):
         fleet.sync(reader)
     later.join()
     assert fleet.sync(reader)["received"] == 2
+
+
+def test_two_galleries_may_publish_at_once(fleet, blocks, enroll):
+    enroll(other := fleet.folder / "other.db", "other", 4)
+    list(in_order(fleet.sync, [blocks, other], threads=2))
+    assert fleet.settle(blocks, other) == [*BLOCKS, "other"]
 
 
 def test_a_first_sync_resumes_where_it_was_cut(fleet, blocks, monkeypatch):
