@@ -7,8 +7,8 @@ camera never waits for an enrolment.
 import os
 import secrets
 import stat
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import NamedTuple
@@ -278,11 +278,11 @@ class Sightings:
         self._file.rows("UPDATE settings SET revision = revision + 1")
         return self.revision
 
-    def _page(self, tests: dict[str, object], order: str, limit: int) -> list[Sighting]:
+    def _page(self, tests: Mapping[str, object], order: str, limit: int) -> list[Sighting]:
         given = {test: value for test, value in tests.items() if value is not None}
         where = " AND ".join(given) or "true"
         return self._select(f"WHERE {where} ORDER BY {order} LIMIT ?", *given.values(), limit)
 
     def _select(self, clauses: str, *values: object) -> list[Sighting]:
         rows = self._file.rows(f"{SELECT} {clauses}", *values)
-        return [Sighting(*(*row[:-1], bool(row[-1]))) for row in rows]
+        return [replace(Sighting(*row), has_crop=bool(row[-1])) for row in rows]

@@ -35,7 +35,7 @@ def most_detailed(frames: Iterable[Frame], region: Region | None) -> np.ndarray:
         grey = cv2.cvtColor(cut(frame.pixels, region), cv2.COLOR_BGR2GRAY)
         detail = cv2.absdiff(cv2.blur(grey, (3, 3)), cv2.blur(grey, (9, 9))).mean()
         if detail > most:
-            best, most = frame.pixels, detail
+            best, most = frame.pixels, float(detail)
     if best is None:
         raise SourceError("stopped before the first frame")
     return best

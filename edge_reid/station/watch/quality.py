@@ -27,14 +27,14 @@ class Quality:
 def _smears(grey: np.ndarray) -> tuple[float, float]:
     """Across and down, the share of the steepest gradients that survives a further blur."""
     small = images.resize(grey, *working_size(grey.shape)).astype(np.float32)
-    small = cv2.GaussianBlur(small, (0, 0), 1)  # or noise would pass for sharpness
+    soft = cv2.GaussianBlur(small, (0, 0), 1)  # or noise would pass for sharpness
 
     def surviving(plane: np.ndarray) -> float:
         both = (plane, cv2.blur(plane, (9, 1)))
         before, after = (np.quantile(np.abs(np.diff(each)), STEEPEST) for each in both)
         return min(float(after / before), 1.0) if before > 0 else 1.0
 
-    return surviving(small), surviving(np.ascontiguousarray(small.T))
+    return surviving(soft), surviving(np.ascontiguousarray(soft.T))
 
 
 def smear(grey: np.ndarray) -> float:
