@@ -8,6 +8,8 @@ DEMO := .venv-demo
 DEV := .venv
 OLD := .venv-old
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+# Each takes whole files, whose tests share trained nets, and one core.
+WORKERS := --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # What Raspberry Pi OS Bookworm and Jetson users have. The wheels end at Python 3.11, on Linux.
 OLD_RUNTIMES := numpy==1.24.4 onnxruntime==1.16.3 tflite-runtime==2.14.0
@@ -21,16 +23,19 @@ endif
 endif
 
 .DEFAULT_GOAL := demo
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all test-arm lint
 
 demo: $(DEMO)/.ready
 	$(DEMO)/bin/edge-reid demo
 
 test: $(DEV)/.ready
-	$(DEV)/bin/python -m pytest -m "not matrix"
+	$(DEV)/bin/python -m pytest $(WORKERS) -m "not matrix"
 
 test-all: $(DEV)/.ready
-	$(DEV)/bin/python -m pytest -m "matrix or not matrix"
+	$(DEV)/bin/python -m pytest $(WORKERS) -m "matrix or not matrix"
+
+test-arm: $(DEV)/.ready
+	$(DEV)/bin/python -m pytest -m matrix tests/devices/test_arm.py
 
 lint: $(DEV)/.ready
 	$(DEV)/bin/ruff check .

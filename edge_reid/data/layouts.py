@@ -28,9 +28,10 @@ def read_dataset(path: str | Path, pattern: str | None = None) -> Dataset:
         rows = read_table(path)
         if pattern is not None:
             raise UsageError(f"{path} names its photos itself: leave out --pattern")
-        return Dataset(
-            *(tuple(sample for sample, split in rows if split == name) for name in (*SPLITS, None))
+        train, query, gallery, unsplit = (
+            tuple(sample for sample, split in rows if split == name) for name in (*SPLITS, None)
         )
+        return Dataset(train, query, gallery, unsplit)
     if pattern is None and (people := read_people(path)):
         return people
     folders = _split_folders(path) or {"unsplit": path}
@@ -38,7 +39,7 @@ def read_dataset(path: str | Path, pattern: str | None = None) -> Dataset:
     # Matches within a camera are ignored in scoring, which would leave a lone camera none.
     if len({sample.camera for part in parts.values() for sample in part}) == 1:
         parts = {name: tuple(Sample(s.path, s.identity) for s in parts[name]) for name in parts}
-    return Dataset(**parts)
+    return Dataset(**parts, rigid=True)
 
 
 def read_identity_folders(root: Path, pattern: str | None = None) -> tuple[Sample, ...]:

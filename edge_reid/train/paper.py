@@ -132,9 +132,9 @@ def fit(
     def descend(batch: np.ndarray) -> None:
         optimiser.zero_grad()
         for chunk in np.array_split(ranks.own_part(batch), chunks):
-            outputs = embed(batch_of(photos[chunk.T.ravel()]), together)
+            anchor, positive, negative = embed(batch_of(photos[chunk.T.ravel()]), together).chunk(3)
             share = ranks.count() * len(chunk) / len(batch)
-            (triplet_loss(*outputs.chunk(3)) * share).backward()
+            (triplet_loss(anchor, positive, negative) * share).backward()
         optimiser.step()
 
     def held_out_loss() -> float:

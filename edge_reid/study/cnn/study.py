@@ -60,7 +60,7 @@ def run_study(
 
     nets = _Nets(folder, plan, train, trial, say)
     say(f"Studying {plan.describe()} There are {len(set(map(nets.stem, rows)))} nets to train.")
-    results = settings | {
+    results: Figures = settings | {
         "deep_steps": plan.deep_steps,
         "identities": len({sample.identity for sample in train}),
         "photos": len(train),

@@ -76,10 +76,9 @@ class DenseNet(Backbone):
     def _finished(self, maps: Tensor, first: int) -> Tensor:
         """The net's last normalisation and ReLU, for the channels from `first` on."""
         norm, own = self.net.features.norm5, slice(first, first + maps.shape[1])
-        values = (
-            each[own] for each in (norm.running_mean, norm.running_var, norm.weight, norm.bias)
-        )
-        return functional.batch_norm(maps, *values, training=norm.training).relu()
+        statistics = (norm.running_mean, norm.running_var, norm.weight, norm.bias)
+        mean, variance, weight, bias = (each[own] for each in statistics)
+        return functional.batch_norm(maps, mean, variance, weight, bias, norm.training).relu()
 
 
 class ResNet(Backbone):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ class _Classifiers(nn.Module):
     def __init__(self, learners: Learners, identities: int, recipe: Recipe) -> None:
         super().__init__()
         self.learners, self.recipe, bits = learners, recipe, recipe.architecture.bits
-        self.necks = nn.ModuleList(nn.BatchNorm1d(bits, affine=False) for _ in learners.heads)
+        self.necks: Any = nn.ModuleList(nn.BatchNorm1d(bits, affine=False) for _ in learners.heads)
         self.classifiers = nn.ModuleList(self._classifier(bits, identities) for _ in learners.heads)
         for layer in (*learners.heads.modules(), *self.classifiers.modules()):
             if isinstance(layer, nn.Linear) and not recipe.neck:
@@ -110,7 +111,7 @@ def _descend(
     trained: _Classifiers, batches: Batches, steps: int, kept: Checkpoints | None, stamp: str
 ) -> float:
     recipe, place = trained.recipe, device()
-    trained.to(place, memory_format=torch.channels_last).train()
+    trained.to(place).to(memory_format=torch.channels_last).train()
     for layer in trained.learners.backbone.early() if recipe.frozen else ():
         layer.requires_grad_(False).eval()
     optimiser, half = _optimiser(trained), half_type()

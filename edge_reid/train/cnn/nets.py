@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -44,7 +45,7 @@ class Learners(nn.Module):
         self.count = architecture.heads
         with torch.no_grad():
             sizes = [maps.numel() for maps in self.maps(_blank(size))] if self.count else [0]
-        self.heads = nn.ModuleList(HeadNet(inputs, architecture.bits) for inputs in sizes)
+        self.heads: Any = nn.ModuleList(HeadNet(inputs, architecture.bits) for inputs in sizes)
 
     def maps(self, pixels: Tensor) -> Iterator[Tensor]:
         if self.count:
@@ -58,7 +59,7 @@ class CnnNet(nn.Module):
 
     def __init__(self, architecture: Architecture, size: tuple[int, int]) -> None:
         super().__init__()
-        self.copies = nn.ModuleList(
+        self.copies: Any = nn.ModuleList(
             Learners(architecture, size) for _ in range(architecture.copies)
         )
         self.each = max(architecture.heads, 1)

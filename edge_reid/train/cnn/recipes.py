@@ -102,8 +102,10 @@ class Options:
         return {key: value for key, value in vars(self).items() if value is not None}
 
     def applied(self, recipe: Recipe) -> Recipe:
-        sized = {} if self.size is None else {"size": _size(self.size), "fitted": False}
-        return replace(recipe, **self.given() | sized)
+        changes = self.given()
+        if self.size is not None:
+            changes |= {"size": _size(self.size), "fitted": False}
+        return replace(recipe, **changes)
 
 
 UNCHANGED = Options()
