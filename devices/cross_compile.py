@@ -6,6 +6,7 @@ Python, compiles for those types and runs nothing. What it misses, the emulator 
 """
 
 import argparse
+import fcntl
 import os
 import pickle
 import subprocess
@@ -79,6 +80,8 @@ def main() -> None:
     python = (root / "usr/bin/python3").readlink().name
     code = "import sys, cross_compile; cross_compile.compile_for(*sys.argv[1:])"
     command = [python, "-S", "-c", code, triple, given.assembly or ""]
+    # Two writers at once could give one of the cache's files to two signatures.
+    fcntl.flock(os.open(root, os.O_RDONLY), fcntl.LOCK_EX)
     with scratch:
         subprocess.run(command, input=pickle.dumps(used_kernels()), env=environment, check=True)
 
