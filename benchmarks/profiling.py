@@ -12,8 +12,9 @@ from benchmarks.sources import Sources, command
 from benchmarks.speed import process
 from benchmarks.targets import Target
 from benchmarks.training import FIRST_TRAINED, VIEWS, listing
-from edge_reid.model.members import MEMBERS
+from edge_reid.model.members import GLOBAL_MEMBERS, LOCAL
 
+MEMBERS = (*GLOBAL_MEMBERS, LOCAL)
 SUBSETS = (
     "variance",
     "brightness,color,variance",
@@ -22,6 +23,7 @@ SUBSETS = (
     "brightness,color,variance,local",
 )
 GALLERY, IDENTITIES = 1_000, 100
+DEEP_STEPS = 100  # a net takes as long however well it is trained
 TURNS = 3  # of `profile` and then each `match`, so that a busy moment decides nothing
 
 
@@ -42,9 +44,8 @@ def export_models(sources: Sources) -> dict[str, Path]:
     run, every = sources.galleries / "eight", ",".join(MEMBERS)
     if not run.exists():
         trained = sources.photos("lab", range(FIRST_TRAINED, FIRST_TRAINED + 100), VIEWS)
-        command(
-            "train", listing(trained, run.with_suffix(".csv")), "--out", run, "--members", every
-        )
+        photos = listing(trained, run.with_suffix(".csv"))
+        command("train", photos, "--out", run, "--members", every, "--deep-steps", DEEP_STEPS)
     (recipe := run / "recipe.toml").write_text('target = "onnx"\nqueries = 500\n')
     models = {members: run / f"{members}.reid" for members in (every, *SUBSETS)}
     for members, path in models.items():
