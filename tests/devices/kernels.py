@@ -69,6 +69,8 @@ def assert_alike(found, expected):
         assert values.any(), name
         if values.dtype.kind == "f":
             assert np.linalg.norm(found[name] - values) < 0.002 * np.linalg.norm(values), name
+        elif values.dtype == np.uint8:  # pixels, which OpenCV's cubic enlarging rounds otherwise
+            assert np.abs(found[name].astype(int) - values).max() <= 1, name
         else:
             np.testing.assert_array_equal(found[name], values, err_msg=name)
 
