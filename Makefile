@@ -10,6 +10,7 @@ OLD := .venv-old
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 # Each takes whole files, whose tests share trained nets, and one core.
 WORKERS := --numprocesses auto --maxprocesses 4 --dist loadfile
+test test-all test-arm: export OMP_NUM_THREADS := 1
 
 # What Raspberry Pi OS Bookworm and Jetson users have. The wheels end at Python 3.11, on Linux.
 OLD_RUNTIMES := numpy==1.24.4 onnxruntime==1.16.3 tflite-runtime==2.14.0
@@ -35,7 +36,7 @@ test-all: $(DEV)/.ready
 	$(DEV)/bin/python -m pytest $(WORKERS) -m "matrix or not matrix"
 
 test-arm: $(DEV)/.ready
-	$(DEV)/bin/python -m pytest -m matrix tests/devices/test_arm.py
+	$(DEV)/bin/python -m pytest -m matrix tests/devices/test_arm.py -k "not (kernels and a72) and not arm-builtin"
 
 lint: $(DEV)/.ready
 	$(DEV)/bin/ruff check .

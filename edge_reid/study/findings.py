@@ -37,7 +37,7 @@ def findings(results: Figures) -> Iterator[Finding]:
         yield Finding(
             "Concatenation is at or near the top",
             best["mean"] - joined <= NEAR,
-            f"Rank-1 {joined:.3f}; the best is {fusion}, {best['mean']:.3f} ± {best['std']:.3f}",
+            f"Rank-1 {joined:.3f}; the best is {fusion}, {best['mean']:.3f}",
         )
     seconds = {name: row["seconds"]["mean"] for name, row in results["members"].items()}
     if {*CHANNELS, BASELINE} <= seconds.keys():

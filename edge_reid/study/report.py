@@ -25,7 +25,8 @@ NOVELTY = {
 
 
 def spread(figure: Figures, decimals: int = 3) -> str:
-    return f"{figure['mean']:.{decimals}f} ± {figure['std']:.{decimals}f}"
+    mean = f"{figure['mean']:.{decimals}f}"
+    return f"{mean} ± {figure['std']:.{decimals}f}" if len(figure["folds"]) > 1 else mean
 
 
 def write_report(path: Path, results: Figures, source: str) -> None:
@@ -127,6 +128,8 @@ def _fusions(results: Figures) -> Iterator[Element]:
         return bars("accuracy", list(rows), series, half=True)
 
     yield from section("Figure 3: fusions", f"Beside the best member, {best}.", _both(compared))
+    if results["tested_folds"] < 2:
+        return
     rows = results["members"] | results["fusions"]
     relative = {
         title: [
