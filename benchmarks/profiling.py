@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.sources import Sources, command
+from benchmarks.sources import FIRST_STRANGER, Sources, command
 from benchmarks.speed import process
 from benchmarks.targets import Target
 from benchmarks.training import FIRST_TRAINED, VIEWS, listing
@@ -65,7 +65,8 @@ def agreement(
     """`profile` pads its gallery with fillers, and `match` has as many real photos."""
     enrolled = listing(sources.enrolled("lab", GALLERY), folder / "enrolled.csv")
     known = [path for _, path in sources.enrolled("lab", IDENTITIES, VIEWS[1:])]
-    queries = known + sources.strangers("lab")[: len(known) // 4]
+    strangers = range(FIRST_STRANGER, FIRST_STRANGER + len(known) // 4)
+    queries = known + [path for _, path in sources.photos("lab", strangers, [0])]
     for members in SUBSETS:
         command("enroll", folder / f"{members}.db", enrolled, "--model", models[members])
 
