@@ -1,4 +1,4 @@
-"""On emulated ARM cores, with kernels that the host compiles for them. CI runs this file alone."""
+"""On emulated ARM cores, with kernels that the host compiles for them. See `make test-arm`."""
 
 import numpy as np
 import pytest
