@@ -87,10 +87,10 @@ def test_query_and_gallery_photos_are_never_trained_on(lab):
 @pytest.mark.parametrize(
     ("preset", "members", "fusion", "choices"),
     [
-        ("best", None, "concat", "default, paper"),
+        ("best", None, "concat", "default, edge, paper, bag-of-tricks"),
         ("default", None, "sum", "concat"),
         ("default", ["colour"], "concat", "brightness, color, variance, quantile, .*, local"),
-        ("paper", ["local"], "concat", "brightness, color, variance, .*, inception$"),
+        ("paper", ["local"], "concat", "brightness, color, variance, .*, inception, cnn$"),
     ],
 )
 def test_a_wrong_choice_lists_the_right_ones(preset, members, fusion, choices):
