@@ -104,6 +104,7 @@ class MobileNet(Backbone):
     """All heads share the last map."""
 
     WEIGHTS, CHANNELS, HEADS = "mobilenetv2_100.ra_in1k", 1280, (1, 2, 4, 8, 16, 32)
+    DELICATE = True
 
     def refine(self) -> None:
         self.net.blocks[5][0].conv_dw.stride = (1, 1)
