@@ -68,7 +68,7 @@ def test_installing_twice_on_a_pi_keeps_the_settings(program, devices, tmp_path)
     assert run(*install).returncode == 0
     assert (settings.read_text(), settings.stat().st_mode & 0o777) == (edited, 0o600)
     assert 'SOURCE="0"' in edited
-    assert (tmp_path / "etc/passwd").read_text().count("edge-reid:") == 1
+    assert (tmp_path / "etc/passwd").read_text().count("edge-reid:x:") == 1
     assert {path.name for path in tmp_path.glob("etc/systemd/system/*.wants/*")} == set(UNITS)
     (packages,) = tmp_path.glob("opt/edge-reid/venv/lib/*/site-packages")
     assert (packages / "ai_edge_litert").exists()
