@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("--pallet", type=Path, help="a folder of real gate photos of one block")
     parser.add_argument("--market", type=Path, help="Market-1501, as downloaded")
     parser.add_argument("--embeddings", type=Path, help="a checkout of psorus/PalletEns")
+    parser.add_argument("--cgroup", type=Path, help="run `watch` in this, which caps its memory")
     args = parser.parse_args()
     if unknown := set(args.suites) - {*SUITES, *SLOW}:
         parser.error(f"no suite {unknown.pop()!r}: choose from {', '.join(SUITES + SLOW)}")
@@ -35,7 +36,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         sources = Sources(
             args.cache, args.galleries or Path(scratch), args.tongji, args.pallet, args.market,
-            args.embeddings,
+            args.embeddings, args.cgroup,
         )  # fmt: skip
         for suite in args.suites or SUITES:
             print(f"{suite}:", file=sys.stderr, flush=True)

@@ -32,6 +32,7 @@ class Sources:
     pallet: Path | None
     market: Path | None
     embeddings: Path | None
+    cgroup: Path | None
 
     def photos(self, preset: str, identities: range, views: Sequence[int]) -> Named:
         """Simulated photos, rendered if they are not in the cache."""

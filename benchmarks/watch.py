@@ -69,13 +69,16 @@ def film(sources: Sources, conveyor: Conveyor, count: int) -> Film:
     return Film(path.absolute(), conveyor.roi, len(by_frame), crossings, names)
 
 
-def watched(gallery: Path, video: Path, roi: str) -> Watched:
+def watched(gallery: Path, video: Path, roi: str, cgroup: Path | None) -> Watched:
     words = [sys.executable, "-m", "edge_reid", "watch", gallery, video, "--roi", roi, "--json"]
-    core = {min(os.sched_getaffinity(0))}
+
+    def confine() -> None:
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        if cgroup:
+            (cgroup / "cgroup.procs").write_text(str(os.getpid()))
+
     events, memory, start = [], [], time.perf_counter()
-    with subprocess.Popen(
-        words, stdout=subprocess.PIPE, preexec_fn=lambda: os.sched_setaffinity(0, core)
-    ) as process:
+    with subprocess.Popen(words, stdout=subprocess.PIPE, preexec_fn=confine) as process:
         for line in process.stdout:
             events.append(json.loads(line))
             rows = map(str.split, Path(f"/proc/{process.pid}/status").read_text().splitlines())
@@ -122,7 +125,7 @@ def run(sources: Sources) -> Iterator[Target]:
             original.backup(path)
         with Gallery(path) as gallery:  # writes the index and compiles, as installing does
             gallery.match(sources.enrolled("gate", 1)[0][1])
-        once = watched(path, video.path, video.roi)
+        once = watched(path, video.path, video.roi, sources.cgroup)
         length = video.frames / RATE
         yield Target(
             "watch at 720p on one core, times real time", length / once.seconds, 3,
@@ -133,7 +136,7 @@ def run(sources: Sources) -> Iterator[Target]:
         rounds, playlist = -(-LONG_RUN // small.frames), Path(scratch) / "long.ffconcat"
         (Path(scratch) / "small.mp4").symlink_to(small.path)
         playlist.write_text("ffconcat version 1.0\n" + "file small.mp4\n" * rounds)
-        long = watched(path, playlist, small.roi)
+        long = watched(path, playlist, small.roi, sources.cgroup)
     frames = round(long.events[-1]["seconds"] * RATE)
     if frames < rounds * small.frames - 10 * RATE:
         raise SystemExit(f"the long run ended after {frames:,} frames")
@@ -146,6 +149,6 @@ def run(sources: Sources) -> Iterator[Target]:
     )  # fmt: skip
     yield Target(
         "watch, MB that a memory cap must allow", max(once.own, long.own), 350, at_most=True,
-        detail="anonymous memory, measured and not enforced; with mapped libraries, which a cap "
-        f"can page out, the peak is {max(once.peak, long.peak):.0f} MB",
+        detail=f"anonymous memory, {'in' if sources.cgroup else 'without'} a --cgroup; with mapped "
+        f"libraries, which a cap can page out, the peak is {max(once.peak, long.peak):.0f} MB",
     )  # fmt: skip

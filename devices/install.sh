@@ -79,7 +79,7 @@ install_python_packages() {
     mkdir "$scratch/source"
     tar -C "$here/.." --exclude __pycache__ -c pyproject.toml README.md LICENSE edge_reid |
         tar -C "$scratch/source" -x
-    local extras=serve
+    local extras=serve,fleet
     [[ $board != Raspberry* ]] || extras+=,tflite
     pip install --prefer-binary --constraint "$scratch/constraints" "$scratch/source[$extras]"
 

@@ -9,6 +9,7 @@ import pytest
 
 from edge_reid import Gallery
 from tests.export.runs import CASES, MEMBERS, exported, member_model
+from tests.needs import require
 
 VARIABLE = "EDGE_REID_OLD_PYTHON"
 
@@ -16,9 +17,7 @@ VARIABLE = "EDGE_REID_OLD_PYTHON"
 @pytest.fixture(scope="module")
 def old_python(pytestconfig):
     """Runs the old environment's Python on this checkout, and gives its stdout."""
-    if not (python := os.environ.get(VARIABLE)):
-        reason = f"{VARIABLE} is not set: `make test` sets it on Linux, where it finds python3.11"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    python = require(os.environ.get(VARIABLE), f"python3.11 and `make test`, which sets {VARIABLE}")
     environment = os.environ | {
         "PYTHONPATH": str(Path(__file__).parents[1]),
         # A cache of its own, or it would never have to compile a kernel for the old numpy.

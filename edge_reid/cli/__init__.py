@@ -29,6 +29,8 @@ from edge_reid.cli.output import say
 from edge_reid.errors import EdgeReidError, UsageError
 
 INTERRUPTED = 130  # the status that shells give a Ctrl-C
+# These spread photos over the cores, so the libraries' own pools of threads would only spin.
+PHOTO_BY_PHOTO = {"enroll", "match", "watch", "serve", "sync", "profile", "gallery"}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -67,11 +69,15 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Recognise individual objects from one photograph."""
+    if context.invoked_subcommand in PHOTO_BY_PHOTO:
+        for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+            os.environ.setdefault(variable, "1")
 
 
 def main() -> None:

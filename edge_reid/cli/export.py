@@ -24,7 +24,7 @@ def export(
     fusion: Annotated[str | None, typer.Option(help="By default the run's.")] = None,
     device: Annotated[
         str | None,
-        typer.Option(metavar="BOARD", help="Such as pi4: sets the runtime and the precision."),
+        typer.Option(metavar="BOARD", help="Such as pi4: sets runtime, precision and threads."),
     ] = None,
     recipe_file: Annotated[
         Path | None, typer.Option("--recipe", metavar="FILE", help="Settings in TOML.")

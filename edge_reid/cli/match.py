@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,8 +29,6 @@ def match(
     as_json: Json = False,
 ) -> None:
     """Name the object in each photo, or answer unknown."""
-    # Before numpy loads: its threads would spin through start-up, and matching never uses them.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from edge_reid import Gallery
     from edge_reid.data.folders import find_photos
     from edge_reid.gallery.pictures import picture_names, save_picture
@@ -42,7 +39,8 @@ def match(
         files = find_photos(photos)
         if not files:
             raise DatasetError(f"no photos in {', '.join(map(str, photos))}")
-        say(f"Matching with {gallery.model.describe()}.")
+        model = gallery.model
+        say(f"Matching with {model.describe()}.")
         names = picture_names(files) if explain else {}
         wanted = DEFAULT_TOP if top is None else top
 
@@ -56,8 +54,8 @@ def match(
             save_picture(explain / names[file], picture)
             return found
 
-        failures = Failures(as_json)
-        for file, found in zip(files, in_order(answer, files, threads), strict=True):
+        failures, answers = Failures(as_json), in_order(answer, files, threads or model.threads)
+        for file, found in zip(files, answers, strict=True):
             if isinstance(found, PhotoError):
                 failures.add(file, found)
             else:

@@ -36,7 +36,9 @@ CnnBatch = Annotated[int | None, typer.Option(min=2, help="Photos in one of cnn'
 Shots = Annotated[
     int | None, typer.Option(min=1, help="Enrol the first N photos of each identity.")
 ]
-Threads = Annotated[int | None, typer.Option(min=1, max=256, help="By default, every core.")]
+Threads = Annotated[
+    int | None, typer.Option(min=1, max=256, help="By default every core, or as the model says.")
+]
 
 
 def member_names(text: str | None) -> list[str] | None:

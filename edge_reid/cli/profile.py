@@ -1,4 +1,3 @@
-import os
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -38,7 +37,6 @@ def profile(
     as_json: Json = False,
 ) -> None:
     """Time every subset of a model's members on this machine, and weigh it against accuracy."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as `match` has it
     from edge_reid.data.layouts import read_dataset
     from edge_reid.evaluate.machine import machine
     from edge_reid.evaluate.page import check_report_path

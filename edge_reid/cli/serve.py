@@ -38,9 +38,6 @@ def serve(
     threads: Threads = None,
 ) -> None:
     """Offer the gallery over HTTP, with a page for the gate."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # matching never uses them
-    from edge_reid.parallel import cores
-
     try:
         from edge_reid.station.service import access, app, server
         from edge_reid.station.service.desk import Desk
@@ -56,7 +53,7 @@ def serve(
         access.check_token(token)
     with ExitStack() as held:
         listener = held.enter_context(server.listening(host, port, token is not None))
-        desk = held.enter_context(closing(Desk(path, threads or cores(), int(max_upload_mb * 1e6))))
+        desk = held.enter_context(closing(Desk(path, threads, int(max_upload_mb * 1e6))))
         service = server.server_for(app.application(desk, token), cert, key)
         say(f"Matching with {desk.gallery.model.describe()}.")
         desk.warm_up()

@@ -60,7 +60,6 @@ def watch(
     as_json: Json = False,
 ) -> None:
     """Name each object that passes a camera, and keep the sighting."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in `match`
     from edge_reid.data.folders import is_folder
     from edge_reid.gallery.sightings import Receipt, Sightings
     from edge_reid.station.watch import folder, frames, running

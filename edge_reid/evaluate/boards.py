@@ -83,6 +83,6 @@ def check_memory(model: "Model", board: Board) -> str:
     photos = (fitting[0] - board.system_mb - needed) * MB // each
     rounded = float(f"{photos:.2g}")
     return (
-        f"On a {board.title}, match with --threads {board.threads}. That needs about {needed:,} "
+        f"On a {board.title} it matches on {board.threads} threads. That needs about {needed:,} "
         f"MB, which on the {fitting[0]:,} MB board leaves room for some {rounded:,.0f} photos."
     )

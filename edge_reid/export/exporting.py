@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from edge_reid.errors import ExportError, UsageError
+from edge_reid.evaluate.boards import named_board
 from edge_reid.evaluate.calibration import calibrate, refit, scarcity_note
 from edge_reid.export.comparison import Comparison, compare
 from edge_reid.export.convert import convert
@@ -91,6 +92,7 @@ def export(folder: Path, recipe: Recipe, out: Path) -> Exported:
         threshold=after,
         target=recipe.target,
         precision="+".join(precisions),
+        threads=named_board(recipe.device).threads if recipe.device else None,
     )
     tests = {net: self_test_rows(net, rows) for net, rows in inputs.items()}
     model = Model(pack_model(manifest, blobs, tests, run.seen), str(out))

@@ -155,6 +155,7 @@ class Gallery:
         may show different faces of the object.
         """
         model, newcomers = self.model, set[int]()
+        threads = threads or model.threads
         held = ((name, _held(source)) for name, source in photos)
         prepared = in_order(lambda pair: prepare(model, *pair), held, threads, ENROLL_BATCH)
         for batch in batches(prepared, ENROLL_BATCH):

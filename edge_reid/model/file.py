@@ -20,6 +20,7 @@ from edge_reid.model.manifest import Manifest
 from edge_reid.model.members import JUDGE, LOCAL
 from edge_reid.model.providers import fastest, offered
 from edge_reid.model.runtime import Net, Target, load_net
+from edge_reid.parallel import cores
 
 ASSETS = Path(__file__).parents[1] / "assets"
 BUILT_IN = {"builtin": ASSETS / "onnx.reid", "builtin-tflite": ASSETS / "tflite.reid"}
@@ -58,6 +59,11 @@ class Model:
     def seen(self) -> frozenset[bytes]:
         """How the digests begin of the photos that it was trained or calibrated on."""
         return split_seen(self._seen)
+
+    @property
+    def threads(self) -> int:
+        """Photos to work on at once, unless the user says."""
+        return min(cores(), self.manifest.threads or cores())
 
     def describe(self) -> str:
         """Known by its bytes, since the built-in model may come out of a gallery."""

@@ -24,6 +24,7 @@ class Manifest:
     threshold: Threshold
     target: str = "torch"
     precision: str = "fp32"
+    threads: int | None = None  # the most photos to work on at once, on the board that it is for
 
     @property
     def nets(self) -> tuple[str, ...]:
@@ -53,6 +54,7 @@ class Manifest:
             manifest = cls(
                 members=tuple(_member(**member) for member in fields["members"]),
                 threshold=Threshold(**fields["threshold"]),
+                threads=fields.get("threads"),
                 **{
                     key: str(fields[key])
                     for key in ("run", "preset", "fusion", "target", "precision")
@@ -80,6 +82,8 @@ class Manifest:
                 raise ValueError("the heads do not share the bits evenly")
             if any(type(n) is not int or n < 0 for head in member.heads for n in astuple(head)):
                 raise ValueError("impossible head")
+        if self.threads is not None and (type(self.threads) is not int or self.threads < 1):
+            raise ValueError("impossible number of threads")
         if not all(0 < member.weight <= 1 for member in self.members):
             raise ValueError("weight out of range")
         if self.fusion != CONCAT and sum(member.name != LOCAL for member in self.members) < 2:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.needs import require
+
 DEVICES = Path(__file__).parents[2] / "devices"
 
 
@@ -18,14 +20,7 @@ def devices():
 
 @pytest.fixture(scope="session")
 def program():
-    """The path of a system program, without which a test skips, or in CI fails."""
-
-    def find(name):
-        if not (path := shutil.which(name)):
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
-        return path
-
-    return find
+    return lambda name: require(shutil.which(name), name)
 
 
 @pytest.fixture(scope="session")

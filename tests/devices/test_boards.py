@@ -33,7 +33,7 @@ def test_every_board_has_a_recipe_and_room_for_the_built_in_model(board):
     recipe = read_recipe(device=board.name)
     assert (recipe.target, recipe.precision_of(None)) == (board.target, board.precision)
     model = load_model("builtin" if board.target == "onnx" else "builtin-tflite")
-    assert f"--threads {board.threads}" in check_memory(model, board)
+    assert f"on {board.threads} threads" in check_memory(model, board)
 
 
 def test_a_recipe_and_flags_win_over_the_board(tmp_path):
@@ -74,4 +74,10 @@ def test_export_writes_only_what_fits_the_device(cli, tmp_path, monkeypatch, pro
         assert not (tmp_path / "model.reid").exists()
     else:
         assert "Wrote model.reid" in done.stderr
-        assert load_model(tmp_path / "model.reid").manifest.describe() == "brightness, fp32 onnx"
+        manifest = load_model(tmp_path / "model.reid").manifest
+        assert (manifest.describe(), manifest.threads) == ("brightness, fp32 onnx", 4)
+
+
+def test_a_model_for_a_small_board_leaves_cores_idle(repack, monkeypatch):
+    monkeypatch.setattr("edge_reid.model.file.cores", lambda: 4)
+    assert [load_model(repack(threads=n)).threads for n in (None, 2, 6)] == [4, 2, 4]

@@ -1,4 +1,3 @@
-import os
 import shutil
 from contextlib import closing, contextmanager
 
@@ -12,14 +11,12 @@ from benchmarks import chaos, postgres
 from edge_reid.fleet.address import Address
 from edge_reid.fleet.replica import Replica
 from edge_reid.fleet.server import connected
+from tests.needs import require
 
 
 @pytest.fixture(scope="session")
 def server():
-    if postgres.programs() is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "PostgreSQL is not installed: apt install postgresql"
-        )
+    require(postgres.programs(), "PostgreSQL: apt install postgresql")
     with postgres.running(durable=False) as started:
         yield started
 

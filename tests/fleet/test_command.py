@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import time
@@ -6,6 +7,7 @@ import pytest
 
 from edge_reid import Gallery
 from edge_reid.cli.sync import syncing
+from tests.station.serving import Client, started
 
 
 def eventually(condition):
@@ -106,6 +108,25 @@ def test_background_syncs_outlast_a_crash_of_the_server(fleet, gates, photo):
                 fleet.server.start()
             eventually(lambda: "block-0" not in north.identities())
         assert north.match(photo(5, 1)).identity == "during"
+
+
+def test_a_block_named_on_one_gates_page_is_sighted_at_another(fleet, gates, photo, tmp_path):
+    (inbox := tmp_path / "inbox").mkdir()
+    words = [sys.executable, "-m", "edge_reid", "watch", gates[1], inbox, "--gate", "south"]
+    sighted = "SELECT gate, status, name FROM edge_reid.sightings"
+    with (
+        started(gates[0], EDGE_REID_SYNC_URL=fleet.url) as (_, port, _),
+        subprocess.Popen([*words, "--sync", fleet.url], stdout=subprocess.DEVNULL) as watcher,
+        Gallery(gates[1]) as south,
+    ):
+        try:
+            assert Client(port)("POST", "/api/enroll", photo(4), identity="new").status == 200
+            eventually(lambda: "new" in south.identities())
+            shutil.copy(photo(4, 1), inbox)
+            eventually(lambda: fleet.sql(sighted))
+        finally:
+            watcher.terminate()
+    assert (watcher.returncode, fleet.sql(sighted)) == (0, [("south", "named", "new")])
 
 
 @pytest.mark.matrix

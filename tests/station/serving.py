@@ -2,6 +2,10 @@
 
 import http.client
 import json
+import os
+import re
+import subprocess
+import sys
 import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -63,3 +67,20 @@ def serving(gallery, token=None, max_upload_bytes=25_000_000):
         finally:
             service.should_exit = True
             thread.join()
+
+
+@contextmanager
+def started(*arguments, **variables):
+    """The command as a process, with the port that it took and what it said until then."""
+    words = [sys.executable, "-m", "edge_reid", "serve", "--port", "0", *map(str, arguments)]
+    environment = os.environ | variables
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            said = ""
+            while not (address := re.search(r"http.?://127\.0\.0\.1:(\d+)/", said)):
+                line = process.stderr.readline()
+                assert line, said
+                said += line
+            yield process, int(address[1]), said
+        finally:
+            process.kill()

@@ -1,6 +1,5 @@
 """The page, in Chromium, against the real service."""
 
-import os
 import shutil
 import threading
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from edge_reid.gallery import sightings
+from tests.needs import require
 from tests.station.serving import TOKEN, serving
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
@@ -21,8 +21,7 @@ MARKUP = "<img src=x onerror=alert(1)> & co"
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium")
+    program = require(shutil.which("chromium"), "chromium")
     expect.set_options(timeout=PATIENCE)
     rebound = "--host-resolver-rules=MAP rebound.test 127.0.0.1"
     with sync_playwright() as playwright:

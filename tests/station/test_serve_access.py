@@ -1,5 +1,4 @@
 import http.client
-import os
 import re
 import shutil
 import signal
@@ -7,12 +6,13 @@ import ssl
 import stat
 import subprocess
 import sys
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import pytest
 
 from edge_reid.station.service import uploads
-from tests.station.serving import TOKEN, Client, serving
+from tests.needs import require
+from tests.station.serving import TOKEN, Client, serving, started
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
@@ -113,23 +113,6 @@ def test_a_missing_extra_is_one_line(blocks):
     assert b"pip install '.[serve]'" in done.stderr
 
 
-@contextmanager
-def started(*arguments, **variables):
-    """The command as a process, with the port that it took and what it said until then."""
-    words = [sys.executable, "-m", "edge_reid", "serve", "--port", "0", *map(str, arguments)]
-    environment = os.environ | variables
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=environment) as process:
-        try:
-            said = ""
-            while not (address := re.search(r"://127\.0\.0\.1:(\d+)/", said)):
-                line = process.stderr.readline()
-                assert line, said
-                said += line
-            yield process, int(address[1]), said
-        finally:
-            process.kill()
-
-
 def test_the_command_makes_a_private_token_serves_and_stops_cleanly(blocks, photo, tmp_path):
     with started(blocks, "--token-file", file := tmp_path / "token") as (process, port, said):
         token, client = file.read_text().strip(), Client(port)
@@ -144,8 +127,7 @@ def test_the_command_makes_a_private_token_serves_and_stops_cleanly(blocks, phot
 
 @pytest.mark.matrix
 def test_the_command_serves_https_with_a_token_from_the_environment(blocks, tmp_path):
-    if not shutil.which("openssl") and not os.environ.get("CI"):
-        pytest.skip("needs openssl")
+    require(shutil.which("openssl"), "openssl")
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=gate -addext"
     names = "subjectAltName=IP:127.0.0.1"

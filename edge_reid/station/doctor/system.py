@@ -29,7 +29,7 @@ def board_finding(machine: str, board: Board | None) -> Iterator[Finding]:
     if board is None:
         yield Finding("board", f"{machine}, which has no profile")
     else:
-        advice = f"export with --device {board.name}, match with --threads {board.threads}"
+        advice = f"export with --device {board.name}"
         yield Finding("board", f"{machine}: {advice}")
     if sys.maxsize < 1 << 32:
         fix = "install the 64-bit edition of the operating system"

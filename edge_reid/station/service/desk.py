@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-import cv2
 import numpy as np
 from starlette.exceptions import HTTPException
 
@@ -21,13 +20,12 @@ Result = TypeVar("Result")
 
 
 class Desk:
-    def __init__(self, path: Path, threads: int, max_upload_bytes: int) -> None:
-        cv2.setNumThreads(1)  # its pool would only spin: requests are what is spread over cores
+    def __init__(self, path: Path, threads: int | None, max_upload_bytes: int) -> None:
         self.gallery = BrowsedGallery(path)
         self.uploads = Uploads(max_upload_bytes)
         self.metrics = Metrics(self.gallery.counts)
         # Few and lasting, since each thread that decodes keeps a heap of its own.
-        self._matchers = ThreadPoolExecutor(threads, "match")
+        self._matchers = ThreadPoolExecutor(threads or self.gallery.model.threads, "match")
         self._writer = ThreadPoolExecutor(1, "change")  # it waits for the disk in no matcher's seat
         self._sightings: sightings.Sightings | None = None
         self._opening = threading.Lock()

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from edge_reid import images
@@ -73,7 +72,6 @@ class Gate:
         self, name: str, gallery: GateGallery, sightings: Sightings, enrolls: bool
     ) -> None:
         self.name, self.gallery, self.sightings, self._enrolls = name, gallery, sightings, enrolls
-        cv2.setNumThreads(1)  # on pictures this small, its pool spins more than it works
         # The first match loads the kernels, and no object should wait for that.
         self.knows(np.random.default_rng(0).integers(0, 256, (240, 400, 3), np.uint8))
 

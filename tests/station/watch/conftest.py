@@ -38,15 +38,6 @@ def gate(belt, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def require():
-    def check(present, what):
-        if not present:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
-
-    return check
-
-
-@pytest.fixture(scope="session")
 def eventually():
     def wait(condition):
         deadline = time.monotonic() + PATIENCE

@@ -13,6 +13,7 @@ import pytest
 
 from edge_reid.station.watch import cameras, frames
 from edge_reid.station.watch.cameras import SourceError
+from tests.needs import require
 
 PASSWORD = "hunter2-secret"
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -27,7 +28,7 @@ def stills(belt, tmp_path):
 
 
 @pytest.fixture
-def rtsp(photo, require):
+def rtsp(photo):
     """The block stands still, so that frames which a busy machine drops do not matter."""
     probe = [SYSTEM_PYTHON, "-c", "import gi; gi.require_version('GstRtspServer', '1.0')"]
     present = shutil.which(SYSTEM_PYTHON) and subprocess.run(probe, check=False).returncode == 0
@@ -93,7 +94,7 @@ def test_no_way_of_writing_a_password_is_shown(text):
     assert "secret" not in shown
 
 
-def test_a_gstreamer_pipeline_gives_the_same_names(cli, gate, belt, stills, require):
+def test_a_gstreamer_pipeline_gives_the_same_names(cli, gate, belt, stills):
     require(shutil.which(cameras.LAUNCHER), "gstreamer1.0-tools and gstreamer1.0-plugins-good")
     pipeline = (
         f'multifilesrc location="{stills}" caps="image/jpeg,framerate=(fraction)30/1" ! jpegdec '
