@@ -8,6 +8,7 @@ from edge_reid import images
 from edge_reid.errors import EdgeReidError, EnrollmentRefusedError, GalleryError
 from edge_reid.features.photo import Photo
 from edge_reid.gallery.mirror import Mirror
+from edge_reid.gallery.store import Store
 from edge_reid.model.codes import Codes
 from edge_reid.model.file import Model
 from edge_reid.names import checked_name
@@ -75,18 +76,22 @@ def admit(mirror: Mirror, item: Prepared, force: bool, newcomers: set[int]) -> E
     """Store a photo, within a transaction, unless there is an obstacle."""
     if result := obstacle(mirror, item, force, newcomers):
         return result
-    store = mirror.store
+    same_model = item.model is mirror.model  # unless a rebuild has just ended
+    blob = (item.codes if same_model else mirror.model.encoder.encode(item.photo)).to_bytes()
+    photo, identity = write(mirror.store, item, blob, newcomers)
+    mirror.add(photo, identity, Codes.from_bytes(blob))  # rounded as any other reader sees them
+    return Enrollment(item.name, added=True)
+
+
+def write(store: Store, item: Prepared, codes: bytes, newcomers: set[int]) -> tuple[int, int]:
+    """Within a transaction. Returns the numbers of the photo and its identity."""
     if called := store.called(item.name):
         identity = called[0][0]
     else:
         newcomers.add(identity := store.add_identity(item.name))
-    same_model = item.model is mirror.model  # unless a rebuild has just ended
-    codes = item.codes if same_model else mirror.model.encoder.encode(item.photo)
-    blob = codes.to_bytes()
     photo = store.add_photo(identity, item.digest, item.jpeg)
-    store.add_codes(photo, mirror.model_number, blob)
-    mirror.add(photo, identity, Codes.from_bytes(blob))  # rounded as any other reader sees them
-    return Enrollment(item.name, added=True)
+    store.add_codes(photo, store.settings()[0], codes)
+    return photo, identity
 
 
 def _objection(

@@ -4,7 +4,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -15,7 +15,7 @@ from edge_reid import images
 from edge_reid.errors import EdgeReidError, GalleryError, UsageError
 from edge_reid.features.photo import Photo
 from edge_reid.gallery import sightings, snapshot, upkeep
-from edge_reid.gallery.enrollment import Enrollment, Prepared, admit, obstacle, prepare
+from edge_reid.gallery.enrollment import Enrollment, Prepared, admit, obstacle, prepare, write
 from edge_reid.gallery.labels import last_heir
 from edge_reid.gallery.ledger import Change
 from edge_reid.gallery.locks import SharedLock
@@ -159,12 +159,13 @@ class Gallery:
         held = ((name, _held(source)) for name, source in photos)
         prepared = in_order(lambda pair: prepare(model, *pair), held, threads, ENROLL_BATCH)
         for batch in batches(prepared, ENROLL_BATCH):
-            cleared = None if force or len(batch) > 1 else self._cleared(batch[0], newcomers)
+            if len(batch) == 1 and (result := self._enroll_aside(batch[0], force, newcomers)):
+                yield result
+                continue
             with self._changing(), self._store.database.transaction():
                 mirror = self._caught_up()  # now that no other process can write
-                trusted = force or mirror.change == cleared
                 results = [
-                    admit(mirror, item, trusted, newcomers) if isinstance(item, Prepared) else item
+                    admit(mirror, item, force, newcomers) if isinstance(item, Prepared) else item
                     for item in batch
                 ]
                 mirror.change = self._store.ledger.last_change()
@@ -209,15 +210,26 @@ class Gallery:
                 if gone:
                     seen.forget(gone)
 
-    def _cleared(self, item: Prepared | Enrollment, newcomers: set[int]) -> Change | None:
-        """The state in which a photo passes the checks. Made here, they hold up no match."""
-        if isinstance(item, Prepared):
-            with suppress(GoneError):
-                return self.read(
-                    lambda mirror: (
-                        None if obstacle(mirror, item, False, newcomers) else mirror.change
-                    )
-                )
+    def _enroll_aside(
+        self, item: Prepared | Enrollment, force: bool, newcomers: set[int]
+    ) -> Enrollment | None:
+        """Check and store a photo while matches go on. None if the gallery changed meanwhile."""
+        if isinstance(item, Enrollment):
+            return item
+
+        def checked(mirror: Mirror) -> Enrollment | Change | None:
+            if item.model is not mirror.model or mirror.is_full:
+                return None
+            return obstacle(mirror, item, force, newcomers) or mirror.change
+
+        with suppress(GoneError):
+            if not isinstance(cleared := self.read(checked), Change):
+                return cleared
+            # On a connection of its own, so that no match waits for the disk.
+            with closing(Store(self.location)) as store, store.database.transaction():
+                if store.ledger.last_change() == cleared:
+                    write(store, item, item.codes.to_bytes(), newcomers)
+                    return Enrollment(item.name, added=True)
         return None
 
     def _refresh_index(self) -> None:

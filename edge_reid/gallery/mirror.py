@@ -37,6 +37,10 @@ class Mirror:
             self.catch_up()
         self.save_if_due()
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.photos) == MAX_ROWS
+
     def codes(self, row: int) -> Codes:
         return self._codes_of(self.photos[row])
 
@@ -64,7 +68,7 @@ class Mirror:
         return True
 
     def add(self, photo: int, identity: int, codes: Codes) -> None:
-        if len(self.photos) == MAX_ROWS:
+        if self.is_full:
             raise GalleryError(f"a gallery holds at most {MAX_ROWS:,} photos")
         self.matcher.add(codes, identity)
         self.photos.append(photo)

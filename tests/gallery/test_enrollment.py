@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from edge_reid import EnrollmentRefusedError, Gallery, GalleryError, PhotoError
+from edge_reid.gallery.store import Store
 
 NOISE = np.random.default_rng(0).normal(0, 1.5, (260, 400, 1))
 TEXTURELESS = {
@@ -71,9 +72,14 @@ def test_a_camera_may_reuse_its_buffer(gallery, photo):
     assert gallery.match(photo(4, 1)).identity == "block-4"
 
 
-def test_a_full_disk_leaves_no_trace_of_the_failed_photo(gallery, photo):
-    gallery._store.database.rows("PRAGMA max_page_count = 1")  # no more than it has
+@pytest.mark.parametrize("blocks_given", [[4], [4, 5]])
+def test_a_full_disk_leaves_no_trace_of_the_failed_photo(gallery, photo, monkeypatch, blocks_given):
+    def add_on_a_full_disk(store, *fields, add=Store.add_photo):
+        store.database.rows("PRAGMA max_page_count = 1")  # no more than it has
+        return add(store, *fields)
+
+    monkeypatch.setattr(Store, "add_photo", add_on_a_full_disk)
     with pytest.raises(GalleryError, match="full"):
-        gallery.enroll("new", photo(4))
+        list(gallery.enroll_many((f"new-{block}", photo(block)) for block in blocks_given))
     assert gallery.match(photo(4, 1)).identity is None
     assert gallery.check() == []

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from edge_reid import EnrollmentRefusedError, Gallery, GalleryError
+from edge_reid.gallery.store import Store
 
 
 def test_two_galleries_on_one_file_see_each_others_changes(gallery, blocks, photo):
@@ -34,6 +35,21 @@ def test_threads_match_while_others_enrol_and_remove(gallery, photo):
         list(pool.map(work, range(4, 8)))
     assert len(gallery.identities()) == 4
     assert gallery.check() == []
+
+
+def test_a_match_does_not_wait_while_a_photo_is_written(gallery, photo, monkeypatch):
+    answers = []
+
+    def add_and_match(store, *fields, add=Store.add_codes):
+        add(store, *fields)
+        asked = [pool.submit(gallery.match, photo(block, 1)) for block in (0, 4)]
+        answers.extend(each.result(timeout=120).identity for each in asked)
+
+    monkeypatch.setattr(Store, "add_codes", add_and_match)
+    with ThreadPoolExecutor(1) as pool:
+        gallery.enroll("new", photo(4))
+    assert answers == ["block-0", None]
+    assert gallery.match(photo(4, 1)).identity == "new"
 
 
 def test_a_race_to_make_a_gallery_and_name_one_object_has_one_winner(tmp_path, photo):

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.functional import interpolate
 
-from edge_reid.train import paper, ranks
+from edge_reid.train import inception, paper, ranks
 from edge_reid.train.cnn import fitting
 from edge_reid.train.cnn.nets import CnnNet
 from edge_reid.train.cnn.recipes import RECIPES
@@ -19,6 +20,7 @@ from edge_reid.train.cnn.recipes import RECIPES
 TINY = replace(
     RECIPES["edge"], net="mobilenet-4x64", size=(32, 64), fitted=False, epochs=2, batch=16
 )
+SMALLEST = (75, 75)  # that InceptionV3 takes
 
 
 def figures(people, views, seed=0):
@@ -41,6 +43,10 @@ def trained(member):
     torch.manual_seed(0)
     if member == "cnn":
         fitting.fit(net := CnnNet(TINY.architecture, TINY.size), *figures(48, 12), TINY, seed=0)
+    elif member == "inception":
+        net = inception.paper_net()
+        net.layers[0].register_forward_pre_hook(lambda _, given: interpolate(*given, SMALLEST))
+        inception.fit_paper(net, *figures(20, 4), 0, member, 2)
     else:
         layers = nn.Sequential(nn.Conv2d(3, 8, 8, 8), nn.Flatten(), *paper.dense(256, 50))
         net = paper.PaperNet(layers, paper.Schedule(batch=100, chunk=30))

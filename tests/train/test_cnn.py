@@ -171,6 +171,13 @@ def test_two_processes_end_alike_and_as_accurate_as_one(tmp_path, request, membe
 
 
 @pytest.mark.matrix
+def test_two_processes_end_with_the_same_inception(tmp_path, request):
+    """It is trained by the loop of `image`, but takes too long to learn for a test of accuracy."""
+    torchrun("tests.train.figures", "inception", tmp_path, cwd=request.config.rootpath)
+    assert (tmp_path / "0.json").read_text() == (tmp_path / "1.json").read_text()
+
+
+@pytest.mark.matrix
 def test_under_torchrun_one_process_reports_and_writes_the_run(lab, tmp_path):
     options = ("--members", "cnn,image,color", "--preset", "paper", "--deep-steps", 1)
     options += ("--net", "mobilenet-4x64", "--size", "32x64")
