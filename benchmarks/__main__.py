@@ -11,6 +11,7 @@ from benchmarks.sources import Sources
 
 SUITES = (
     "kernels", "training", "profiling", "surfaces", "speed", "safety", "real", "watch", "serve",
+    "faults",
 )  # fmt: skip
 SLOW = ("scale", "fleet", "people")  # these take an hour or more, so they run only when named
 

@@ -3,6 +3,7 @@
 import glob
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ def staged(path: Path) -> Iterator[Path]:
     """Yield a draft path beside `path`; the file written there replaces `path` once on disk."""
     if not path.parent.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{_draft_stem(path)}.{secrets.token_hex(4)}.draft")
+    draft = _draft_of(path)
     try:
         yield draft
         sync(draft)
@@ -28,10 +29,29 @@ def staged(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
+@contextmanager
+def staged_folder(path: Path) -> Iterator[Path]:
+    """As `staged`, for a folder that is new or empty."""
+    path = path.resolve()
+    (draft := _draft_of(path)).mkdir(parents=True)
+    try:
+        yield draft
+        for each in (*draft.rglob("*"), draft):
+            sync(each)
+        draft.replace(path)
+        sync(path.parent)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def discard_drafts(path: Path) -> None:
     """Delete what killed processes left on their way to writing `path`."""
     for draft in path.parent.glob(f"{glob.escape(_draft_stem(path))}.????????.draft"):
         draft.unlink(missing_ok=True)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f"{_draft_stem(path)}.{secrets.token_hex(4)}.draft")
 
 
 def _draft_stem(path: Path) -> str:

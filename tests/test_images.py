@@ -8,12 +8,13 @@ from contextlib import suppress
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 import simplejpeg
 from PIL import Image, ImageOps
 
 from edge_reid.errors import PhotoError
-from edge_reid.images import decode_grey, digest, load, read, resize, stored_copy
+from edge_reid.images import decode_grey, digest, load, load_whole, read, resize, stored_copy
 
 END = b"\xff\xd9"
 
@@ -82,6 +83,24 @@ def test_every_format_and_mode_loads_as_bgr(kind, mode, options):
     assert pixels.flags.writeable
     expected = np.asarray(Image.open(io.BytesIO(data)).convert("RGBA"))[..., 2::-1]
     assert distance(pixels, expected) < 1
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+@pytest.mark.parametrize("kind", ["HEIF", "AVIF"])
+def test_a_phones_heic_and_avif_load_upright(kind, orientation):
+    pillow_heif.register_heif_opener()
+    (exif := Image.Exif())[0x0112] = orientation
+    data = saved(photo(), kind, quality=95, exif=exif.tobytes())
+    assert distance(load(data), np.rot90(photo(), {1: 0, 3: 2, 6: 3}[orientation])) < 4
+    with pytest.raises(PhotoError, match="truncated"):
+        load(data[:-200])
+
+
+def test_a_whole_photo_is_not_reduced_and_keeps_its_dark_bits():
+    large = photo(1200, 800)
+    deep = np.rint(large * (1023 / 255)).astype(np.uint16)
+    assert np.array_equal(load_whole(cv2.imencode(".png", deep)[1].tobytes()), large)
+    assert distance(load_whole(saved(large, "JPEG", quality=95)), large) < 4
 
 
 def test_the_content_decides_whatever_the_path(tmp_path):
@@ -198,7 +217,7 @@ def test_an_unreadable_file_gives_the_cause_alone(tmp_path):
     os.mkfifo(tmp_path / "pipe.jpg")
     for name, cause in {
         "empty": "the file is empty",
-        "text": "not a JPEG, PNG, BMP, TIFF or WebP image",
+        "text": "not a JPEG, PNG, BMP, TIFF, WebP, HEIC or AVIF image",
         "folder": "a folder, not a photo",
         "pipe": "not a regular file",
         "missing": "no such file",

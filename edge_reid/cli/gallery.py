@@ -1,13 +1,15 @@
 """Housekeeping. Most of it needs no model, and opens only the store."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edge_reid.cli.options import GalleryPath, Json, ModelName
-from edge_reid.cli.output import emit, plain, say
+from edge_reid.cli.output import Failures, emit, plain, say
+from edge_reid.errors import UsageError
 from edge_reid.gallery import conflicts
 from edge_reid.gallery.store import Store
 
@@ -126,6 +128,22 @@ def backup(
     with closing(Store(path)) as store:
         store.backup(destination, force)
     say(f"Copied {path} to {destination}.")
+
+
+@app.command("export")
+def export_photos(
+    path: GalleryPath, folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]
+) -> None:
+    """Write the stored photos as JPEG files, and their names as a CSV that `enroll` reads."""
+    from edge_reid.data.unpacking import TABLE, unpack
+
+    failures = Failures()
+    with closing(Store(path)) as store:
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise UsageError(f"{folder} exists: name a new or empty folder")
+        count = unpack(store, folder, partial(failures.add, path))
+    say(f"Wrote {count} photos, which {folder / TABLE} lists.")
+    failures.finish()
 
 
 @app.command()

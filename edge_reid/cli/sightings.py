@@ -1,22 +1,20 @@
-import csv
-import re
 import sys
 from collections.abc import Iterable
 from contextlib import closing
 from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 import typer
 
 from edge_reid.cli.options import GalleryPath, Json
 from edge_reid.cli.output import emit, say
+from edge_reid.data.spreadsheet import ENCODING, write_table
 from edge_reid.errors import UsageError
 from edge_reid.files import staged
 
 COLUMNS = ("time", "gate", "identity", "status", "score", "seen_as", "event")
-# Where a spreadsheet would see one begin; in much of Europe it splits cells at semicolons.
-FORMULA = re.compile(r'(^|;)(?=[ "]*[-=+@＝＋－＠])')
 
 Moment = Annotated[
     str | None,
@@ -81,23 +79,14 @@ def _timestamp(text: str | None) -> str | None:
 
 
 def _show(records: Iterable[dict[str, Any]], table: Path | None, as_json: bool) -> None:
+    rows = map(itemgetter(*COLUMNS), records)
     if table is None:
         for each in records:
             shown = each["identity"] or each["status"]
             emit(as_json, each, each["time"], each["gate"], shown, f"{each['score']:.3f}")
     elif str(table) == "-":
-        _write_csv(records, sys.stdout)
-    else:  # without the byte order mark, Excel misreads every name that is not ASCII
-        with staged(table) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
-            _write_csv(records, file)
+        write_table(sys.stdout, COLUMNS, rows)
+    else:
+        with staged(table) as draft, draft.open("w", encoding=ENCODING, newline="") as file:
+            write_table(file, COLUMNS, rows)
         say(f"Saved {table}.")
-
-
-def _write_csv(records: Iterable[dict[str, Any]], file: TextIO) -> None:
-    writer = csv.writer(file)
-    writer.writerow(COLUMNS)
-    writer.writerows([_inert(record[column]) for column in COLUMNS] for record in records)
-
-
-def _inert(cell: object) -> object:
-    return FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell

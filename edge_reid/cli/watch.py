@@ -124,8 +124,9 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def _set_up(out: Path, source: "Source | Path", region: "Region | None", as_json: bool) -> None:
+    from edge_reid import images
     from edge_reid.data.folders import find_photos
-    from edge_reid.station.watch import aiming, folder, frames
+    from edge_reid.station.watch import aiming, frames
 
     aiming.check_name(out)
     if not isinstance(source, Path):
@@ -134,7 +135,7 @@ def _set_up(out: Path, source: "Source | Path", region: "Region | None", as_json
     elif source.resolve() in out.resolve().parents:
         raise UsageError(f"save the picture outside {source}, where it would count as an object")
     elif photos := find_photos([source]):
-        frame = folder.whole_frame(max(photos, key=os.path.getmtime))
+        frame = images.load_whole(max(photos, key=os.path.getmtime))
     else:
         raise DatasetError(f"no photos in {source} yet")
     record = aiming.save_advice(out, frame, region)

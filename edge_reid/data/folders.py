@@ -5,10 +5,9 @@ from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 
-# The last three cannot be read, but an error for each beats passing them over in silence.
 PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp"),
-    *(".heic", ".heif", ".avif"),
+    *(".heic", ".heif", ".hif", ".avif"),
 )
 # Beside hidden names, what archivers, file servers and file systems leave among photos.
 CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from edge_reid.data.samples import SPLITS, Sample
+from edge_reid.data.spreadsheet import as_typed
 from edge_reid.errors import DatasetError
 from edge_reid.names import clean_name, name_fault
 
@@ -38,7 +39,8 @@ def read_table(path: Path) -> list[tuple[Sample, str | None]]:
         photo = _photo_path(path.parent, cells["image"])
         if not photo.suffix and not os.path.lexists(photo):  # such as a row of totals
             raise _error(path, line, f"{cells['image']!r} is not the name of a photo file")
-        sample = Sample(photo, clean_name(cells["identity"]), clean_name(cells["camera"]) or None)
+        name = clean_name(as_typed(cells["identity"]))
+        sample = Sample(photo, name, clean_name(cells["camera"]) or None)
         identity, earlier = named.setdefault(photo, (sample.identity, line))
         if identity != sample.identity:
             fault = f"{cells['image']} is {sample.identity!r}, but {identity!r} on line {earlier}"

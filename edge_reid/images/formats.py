@@ -1,4 +1,4 @@
-"""PNG, WebP, TIFF and BMP, and the EXIF orientation of every format.
+"""PNG, WebP, TIFF, BMP, HEIC and AVIF, and the EXIF orientation of every format.
 
 Pillow reads the headers, and is imported only here and only when needed: a plain JPEG does without.
 """
@@ -17,12 +17,14 @@ import numpy as np
 from edge_reid.errors import PhotoError
 from edge_reid.images import sizes
 
-# Keyed by the names of Pillow's plugins.
+# But for HEIC, keyed by the names of Pillow's plugins.
 SIGNATURES = {
     "Png": re.compile(rb"\x89PNG"),
     "WebP": re.compile(rb"RIFF....WEBP", re.DOTALL),
     "Tiff": re.compile(rb"II[*+]\0|MM\0[*+]"),
     "Bmp": re.compile(rb"BM.{12}[\x0c-\x7c]\0\0\0", re.DOTALL),
+    "Avif": re.compile(rb"....ftypavi[fs]", re.DOTALL),
+    "Heic": re.compile(rb"....ftyp(he[iv].|m[is]f1)", re.DOTALL),
 }
 ORIENTATION_TAG = 0x0112
 EXIF_REACH = 1 << 20  # EXIF precedes the pixels, behind at most a colour profile
@@ -36,8 +38,10 @@ def decode(data: bytes) -> np.ndarray:
     """Upright uint8 or uint16 pixels at full size: grey, BGR or BGRA."""
     kind = next((kind for kind, start in SIGNATURES.items() if start.match(data)), None)
     if kind is None:
-        raise PhotoError("not a JPEG, PNG, BMP, TIFF or WebP image")
+        raise PhotoError("not a JPEG, PNG, BMP, TIFF, WebP, HEIC or AVIF image")
     try:
+        if kind == "Heic":
+            return _decode_heic(data)
         image = open_header(kind, data)
         sizes.check_size(*image.size)
         if kind in ("Tiff", "Bmp"):
@@ -81,6 +85,15 @@ def _orientation(image: Any) -> int:
         if (orientation := image.getexif().get(ORIENTATION_TAG)) in range(1, 9):
             return int(orientation)
     return 1
+
+
+def _decode_heic(data: bytes) -> np.ndarray:
+    """libheif turns it upright. Its EXIF orientation only repeats that."""
+    import pillow_heif
+
+    image = pillow_heif.open_heif(io.BytesIO(data), bgr_mode=True)
+    sizes.check_size(*image.size)
+    return np.array(image)
 
 
 def _decode_with_opencv(data: bytes) -> np.ndarray:

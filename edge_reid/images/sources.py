@@ -33,6 +33,18 @@ def load(source: Source) -> np.ndarray:
     return _from_array(formats.decode(data))
 
 
+def load_whole(source: Encoded) -> np.ndarray:
+    """As `load`, at full size."""
+    data = read(source)
+    if not data.startswith(jpeg.SIGNATURE):
+        return _from_array(formats.decode(data), reduce=False)
+    jpeg.decode(data)  # refuses what is cut short or too large
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
+    if pixels is None:
+        raise PhotoError("the JPEG cannot be read at full size")
+    return pixels
+
+
 def read(source: Encoded) -> bytes:
     """The encoded bytes. Read once, they serve both `load` and `digest`."""
     if isinstance(source, bytes | bytearray | memoryview):
@@ -83,14 +95,15 @@ def _check_array(pixels: np.ndarray) -> None:
     sizes.check_size(pixels.shape[1], pixels.shape[0])
 
 
-def _from_array(pixels: np.ndarray) -> np.ndarray:
+def _from_array(pixels: np.ndarray, reduce: bool = True) -> np.ndarray:
     _check_array(pixels)
     height, width = pixels.shape[:2]
     if pixels.shape[2:] == (1,):
         pixels = pixels[..., 0]
     if pixels.itemsize == 2:
         pixels = _to_8_bits(pixels[..., :3] if pixels.ndim == 3 else pixels)
-    pixels = box_reduce(np.ascontiguousarray(pixels), sizes.reduction(width, height))
+    factor = sizes.reduction(width, height) if reduce else 1
+    pixels = box_reduce(np.ascontiguousarray(pixels), factor)
     if pixels.ndim == 2:
         return cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
     return cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR) if pixels.shape[2] == 4 else pixels

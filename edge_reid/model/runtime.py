@@ -50,9 +50,12 @@ def guarded(target: Target, net: OnnxNet | TfliteNet) -> Net:
         if len(rows) == 0:
             return np.empty((0, *net.output_shape), np.float32)
         try:
-            return net.run(np.ascontiguousarray(rows, np.float32))
+            outputs = net.run(np.ascontiguousarray(rows, np.float32))
         except Exception as error:
             raise ModelError(f"the {target} net failed: {_one_line(error)}") from error
+        if outputs.shape != (len(rows), *net.output_shape):  # kernels would read out of bounds
+            raise ModelError(f"the {target} net's output is not of the shape that it declares")
+        return outputs
 
     return run
 

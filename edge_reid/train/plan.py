@@ -126,7 +126,8 @@ def make_plan(
         raise UsageError(f"the {fusion} fusion needs at least two members besides {LOCAL}")
     recipe = None
     if CNN in names:
-        recipe = options.applied(RECIPES[preset]).shaped(_aspect(dataset.train + dataset.unsplit))
+        photos = dataset.train + dataset.unsplit
+        recipe = options.applied(RECIPES[preset].lengthened(len(photos))).shaped(_aspect(photos))
         offered[CNN] = member_of(recipe.architecture, recipe.size)
     elif given := options.given():
         raise UsageError(f"--{next(iter(given))} is for the {CNN} member: add that to --members")

@@ -19,7 +19,7 @@ from edge_reid.data.layouts import read_identity_folders
 from edge_reid.data.samples import Sample
 from edge_reid.data.simulate import PRESETS, simulate
 from edge_reid.errors import DatasetError, ModelError, PhotoError, UsageError
-from edge_reid.files import sync
+from edge_reid.files import staged_folder
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.file import ASSETS, join_seen, split_seen
 from edge_reid.model.manifest import Manifest
@@ -120,25 +120,21 @@ def save_run(
 ) -> None:
     """Write the run whole or not at all. Other files in a replaced run, such as exports, stay."""
     folder = folder.resolve()
-    draft = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.draft")
-    old = draft.with_suffix(".old")
-    draft.mkdir(parents=True)
+    old = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.old")
     try:
-        _write(draft, run, {HELD_OUT: held_out, FITTING: fitting}, half)
-        check_destination(folder, force)
-        if folder.exists():
-            folder.rename(old)
-        draft.rename(folder)
+        with staged_folder(folder) as draft:
+            _write(draft, run, {HELD_OUT: held_out, FITTING: fitting}, half)
+            check_destination(folder, force)
+            if folder.exists():
+                folder.rename(old)
     finally:
         if old.exists() and not folder.exists():  # interrupted between the two renames
             old.rename(folder)
-        shutil.rmtree(draft, ignore_errors=True)
     if old.exists():
         for path in old.iterdir():
             if path.name not in (MANIFEST, WEIGHTS, SEEN, HELD_OUT, FITTING):
                 path.rename(folder / path.name)
         shutil.rmtree(old)
-    sync(folder.parent)
 
 
 def keep_photo(path: Path, pixels: np.ndarray) -> None:
@@ -161,5 +157,3 @@ def _write(folder: Path, run: Run, photos: Mapping[str, Sequence[Sample]], half:
             identity = numbers.setdefault(sample.identity, len(numbers))
             path = folder / part / f"{identity:04d}" / f"{position:05d}.jpg"
             keep_photo(path, images.load(sample.path))
-    for path in folder.rglob("*"):
-        sync(path)

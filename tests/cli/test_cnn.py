@@ -8,7 +8,7 @@ from edge_reid.export.exporting import export
 from edge_reid.model.file import load_model
 from tests.export.runs import matrix, quick_recipe
 
-SMALL = ("--net", "mobilenet-4x1024", "--size", "32x64", "--deep-steps", 12)
+SMALL = ("--net", "mobilenet-4x1024", "--size", "32x64", "--deep-steps", 40)
 
 
 @pytest.fixture(scope="module")

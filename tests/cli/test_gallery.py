@@ -3,6 +3,8 @@ from contextlib import closing
 
 import pytest
 
+from edge_reid import Gallery
+
 
 def run_sql(path, statement):
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
@@ -131,3 +133,24 @@ def test_any_rotation_stays_until_it_is_changed(cli, blocks, photo):
     assert cli("gallery", "info", blocks, "--json").records[0]["any_rotation"]
     cli("gallery", "set", blocks, "--upright")
     assert not cli("gallery", "info", blocks, "--json").records[0]["any_rotation"]
+
+
+def test_exported_photos_enrol_again_under_the_same_names(cli, blocks, photo, tmp_path):
+    names = ["=cmd|' /C calc'!A0", "'-5;@x", '../木, "é"', "007"]
+    with Gallery(blocks) as gallery:
+        for block, name in enumerate(names):
+            gallery.rename(f"block-{block}", name)
+    assert cli("gallery", "export", blocks, "out").status == 0
+    assert ",'=cmd" in (tmp_path / "out/photos.csv").read_text("utf-8-sig")
+    assert cli("enroll", "new.db", "out/photos.csv").status == 0
+    found = cli("match", "new.db", *(photo(block, 1) for block in range(4)), "--json").records
+    assert [each["identity"] for each in found] == names
+    assert cli("gallery", "export", blocks, "out").status == 2
+
+
+def test_export_rescues_what_is_left_of_a_damaged_gallery(cli, blocks, tmp_path):
+    run_sql(blocks, "UPDATE photos SET jpeg = x'00' WHERE number = 2")
+    run_sql(blocks, "UPDATE models SET file = x'00'")
+    done = cli("gallery", "export", blocks, "out")
+    assert (done.status, "'block-1'" in done.stderr) == (1, True)
+    assert len(list(tmp_path.glob("out/*/*.jpg"))) == 3

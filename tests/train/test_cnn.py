@@ -18,7 +18,7 @@ from edge_reid.train.checkpoints import Checkpoints
 from edge_reid.train.cnn import fitting
 from edge_reid.train.cnn.batches import Batches
 from edge_reid.train.cnn.nets import member_of, net_of
-from edge_reid.train.cnn.recipes import RECIPES, Options
+from edge_reid.train.cnn.recipes import FEWEST_STEPS, RECIPES, Options
 from edge_reid.train.plan import make_plan
 from tests.train.figures import TINY, figures, rank1
 
@@ -132,6 +132,7 @@ def test_people_and_cnn_options_choose_cnn_in_the_shape_of_the_photos(lab):
     samples = read_dataset(lab).unsplit
     people = make_plan("edge", None, "concat", 0, dataset=Dataset(samples, rigid=False))
     assert [(member.name, member.input) for member in people.members] == [("cnn", "64x128")]
+    assert people.cnn.epochs == FEWEST_STEPS  # of one batch each
     sized = make_plan("default", None, "concat", 0, options=Options("mobilenet-ide", "96x32"))
     assert [(member.name, member.input) for member in sized.members] == [("cnn", "96x32")]
 

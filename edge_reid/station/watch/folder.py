@@ -8,9 +8,6 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
 
-import cv2
-import numpy as np
-
 from edge_reid import images
 from edge_reid.data.folders import find_photos
 from edge_reid.errors import PhotoError, UsageError
@@ -30,16 +27,6 @@ class Arrival:
     path: Path
     receipt: Receipt
     found: Pass
-
-
-def whole_frame(path: Path) -> np.ndarray:
-    """At full size, since --roi counts the file's own pixels."""
-    data = images.read(path)
-    images.load(data)  # refuses what is cut short or too large
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
-    if pixels is None:
-        raise PhotoError("not a photo that OpenCV can read")
-    return pixels
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
@@ -81,7 +68,8 @@ def arrivals(
             if still < SETTLED:
                 continue
             try:
-                crops = (images.load(cut(whole_frame(path), region) if region else path),)
+                # --roi counts the file's own pixels.
+                crops = (images.load(cut(images.load_whole(path), region) if region else path),)
             except (PhotoError, UsageError) as error:
                 if once:
                     failed(path, error)

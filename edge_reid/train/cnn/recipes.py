@@ -14,6 +14,7 @@ NET = re.compile(r"(?P<backbone>[a-z]+)-(?:ide|(?P<heads>\d{1,2})x(?P<bits>\d{1,
 NETS = "densenet-16x512, densenet-8x1024, densenet-32x256, densenet-16x64, densenet-ide, "
 NETS += "resnet-24x256, resnet-ide, mobilenet-16x128"
 LONGEST_SIDE = 512
+FEWEST_STEPS = 500  # a few epochs of a small data set would hardly move the net
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,13 @@ class Recipe:
             )
         return Architecture(found["backbone"], heads, bits, self.stride, self.copies)
 
+    def lengthened(self, photos: int) -> "Recipe":
+        """For so many photos. The published recipes, which have `drops`, keep their length."""
+        if self.drops or not photos:
+            return self
+        epochs = math.ceil(FEWEST_STEPS / max(photos // self.batch, 1))
+        return replace(self, epochs=max(self.epochs, epochs))
+
     def shaped(self, aspect: float) -> "Recipe":
         """For photos whose width is `aspect` times their height."""
         if not self.fitted:
@@ -69,12 +77,12 @@ class Recipe:
 
 
 OURS = Recipe(
-    "densenet-32x256", 16, (64, 128), epochs=20, batch=32, optimiser="adamw", rate=1e-3, decay=0.05,
+    "densenet-32x256", 16, (64, 128), epochs=9, batch=32, optimiser="adamw", rate=1e-3, decay=0.05,
     smoothing=0.1, frozen=True, fitted=True,
 )  # fmt: skip
 RECIPES = {
     "default": OURS,
-    "edge": replace(OURS, net="mobilenet-16x128", epochs=40, rate=2e-3, frozen=False),
+    "edge": replace(OURS, net="mobilenet-16x128", epochs=24, rate=2e-3, frozen=False),
     # The paper gives no momentum, decay or backbone rate. These are the IDE baseline's usual ones.
     "paper": Recipe(
         "densenet-16x512", 32, (128, 384), epochs=50, batch=32, optimiser="sgd", rate=0.05,
