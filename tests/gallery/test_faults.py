@@ -2,18 +2,33 @@ import shutil
 import subprocess
 import sys
 
-from benchmarks import faults
+import pytest
+
+from benchmarks import kills
 from tests.needs import require
 
 
-def test_a_gallery_is_whole_after_kills_at_random_moments(tmp_path, request):
-    # In a process without threads, which may fork.
-    code = """import pathlib, sys, benchmarks.faults as faults
-print(faults.kills(pathlib.Path(sys.argv[1]), 10).faults)"""
-    words = [sys.executable, "-c", code, tmp_path]
-    assert subprocess.check_output(words, cwd=request.config.rootpath, text=True) == "[]\n"
+@pytest.fixture
+def forking(tmp_path, request):
+    """Evaluate an expression in a process without threads, which may fork."""
+
+    def run(expression):
+        code = f"""import pathlib, sys; from benchmarks import fuzzing, kills
+folder = pathlib.Path(sys.argv[1]); print({expression})"""
+        words = [sys.executable, "-c", code, tmp_path]
+        return subprocess.check_output(words, cwd=request.config.rootpath, text=True).strip()
+
+    return run
+
+
+def test_a_gallery_is_whole_after_kills_at_random_moments(forking):
+    assert forking("kills.kills(folder, 10).faults") == "[]"
+
+
+def test_damage_behind_the_checksums_crashes_nothing(forking):
+    assert forking("dict(fuzzing.crashes(folder, 35))") == "{}"
 
 
 def test_a_sync_to_disk_precedes_every_acknowledgement(tmp_path):
     require(shutil.which("strace"), "strace")
-    assert faults.traced(tmp_path, 3) == [True] * 4
+    assert kills.traced(tmp_path, 3) == [True] * 4
