@@ -30,7 +30,7 @@ from edge_reid import Gallery
 from edge_reid.progress import progress
 
 SIZE, QUERIES, CLIENTS, REQUESTS = 10_000, 1_000, 8, 100_000
-ROUNDS, EACH = 3, 60  # on each number of cores, in turns; and each client's requests in one
+ROUNDS, EACH = 9, 60  # on each number of cores, in turns; and each client's requests in one
 VISIT = 20
 READINGS = 20  # of the memory. The first comes once a twentieth of the requests have warmed it
 
