@@ -18,6 +18,9 @@ from edge_reid.model.tflite import muted_stderr
 # With `signs`, int8 outputs saturate at this many times their root mean square. Outputs beyond it
 # are sure bits anyway, and the finer steps leave only about 0.5% of outputs at exactly zero.
 SIGN_RANGE = 1.5
+# Where only weights are rounded, the smallest layers are spared, up to this share of them all.
+# They save no room, and in MobileNet they cause three quarters of the flipped bits.
+SPARED = 0.05
 # Rows per forward pass, which bounds the memory that a convolutional net takes.
 _CHUNK = 16
 
@@ -57,20 +60,26 @@ def convert(
             if not all(values.isfinite().all() for values in net.state_dict().values()):
                 raise ValueError("its weights are not all finite, so training has diverged")
             limit = _sign_limit(net, samples) if signs and precision == "int8" else None
+            rounded = _smallest_rounded(net) if weights_only else None
             # The converters take seconds to import, so only the one in use is.
             if target == "onnx":
                 from edge_reid.export.onnx import to_onnx
 
-                return seal(to_onnx(net, samples, precision, limit, weights_only))
+                return seal(to_onnx(net, samples, precision, limit, rounded))
             from edge_reid.export.tflite import to_tflite
 
-            return seal(to_tflite(net, samples, precision, batch, limit, weights_only))
+            return seal(to_tflite(net, samples, precision, batch, limit, rounded))
     except ImportError as error:
         raise MissingExtraError(f"Export to {target}", "train") from error
     except Exception as error:  # the converters' errors share no narrower base
         raise ExportError(
             f"cannot convert the net to {precision} {target}: {_root_cause(error)}"
         ) from error
+
+
+def _smallest_rounded(net: torch.nn.Module) -> int:
+    sizes = np.sort([weights.numel() for weights in net.parameters() if weights.ndim > 1])
+    return int(sizes[np.searchsorted(sizes.cumsum(), SPARED * sizes.sum())])
 
 
 def _sign_limit(net: torch.nn.Module, samples: np.ndarray) -> float:

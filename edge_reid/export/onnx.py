@@ -25,9 +25,12 @@ def to_onnx(
     samples: np.ndarray,
     precision: Precision,
     limit: float | None,
-    weights_only: bool,
+    rounded: int | None,
 ) -> bytes:
-    """Export with a free batch size. With a `limit`, int8 outputs may saturate at ±limit."""
+    """Export with a free batch size. With a `limit`, int8 outputs may saturate at ±limit.
+
+    With `rounded`, int8 is only for the weights of layers that have at least so many.
+    """
     example = torch.from_numpy(samples[[0, 0]])  # torch would take a batch of one to be fixed
     program = torch.onnx.export(
         net,
@@ -46,8 +49,8 @@ def to_onnx(
         raise ValueError("its forward pass depends on the batch size, as len(x) does")
     if precision == "fp16":
         _halve_weights(model.graph)
-    elif precision == "int8" and weights_only:
-        _round_weights(model.graph)
+    elif precision == "int8" and rounded:
+        _round_weights(model.graph, max(rounded, _FEW_WEIGHTS))
     elif precision == "int8":
         model = _quantized(model, samples, limit)
     model = _bare(model)
@@ -68,11 +71,11 @@ def _halve_weights(graph: onnx.GraphProto) -> None:
             graph.node.insert(0, cast)
 
 
-def _round_weights(graph: onnx.GraphProto) -> None:
+def _round_weights(graph: onnx.GraphProto, fewest: int) -> None:
     """Store weights as int8 with a scale for each row, which the runtime widens as it loads."""
     for tensor in list(graph.initializer):
         values, name = numpy_helper.to_array(tensor), tensor.name
-        if tensor.data_type != TensorProto.FLOAT or values.ndim < 2 or values.size < _FEW_WEIGHTS:
+        if tensor.data_type != TensorProto.FLOAT or values.ndim < 2 or values.size < fewest:
             continue
         peaks = np.abs(values).max(axis=tuple(range(1, values.ndim)), keepdims=True)
         scales = np.maximum(peaks / 127, np.finfo(np.float32).tiny).astype(np.float32)

@@ -22,16 +22,19 @@ def to_tflite(
     precision: Precision,
     batch: int,
     limit: float | None,
-    weights_only: bool,
+    rounded: int | None,
 ) -> bytes:
-    """Export with a fixed batch size. With a `limit`, int8 outputs may saturate at ±limit."""
+    """Export with a fixed batch size. With a `limit`, int8 outputs may saturate at ±limit.
+
+    With `rounded`, int8 is only for the weights of layers that have at least so many.
+    """
     # The last batch is filled with earlier rows: zeros could widen the calibrated ranges.
     batches = np.resize(samples, (-(-len(samples) // batch), batch, *samples.shape[1:]))
     blob = bytes(litert_torch.convert(net, (torch.from_numpy(batches[0]),)).model_content())
     if precision == "fp16":
         blob = _halved(blob)
-    elif precision == "int8" and weights_only:
-        blob = _rounded(blob)
+    elif precision == "int8" and rounded:
+        blob = _rounded(blob, rounded)
     elif precision == "int8":
         blob = _quantized(blob, batches, limit)
     return _bare(blob)
@@ -45,11 +48,15 @@ def _halved(blob: bytes) -> bytes:
     return bytes(quantizer.quantize(enable_progress_report=False).quantized_model)
 
 
-def _rounded(blob: bytes) -> bytes:
+def _rounded(blob: bytes, fewest: int) -> bytes:
     """Store weights as int8. A convolution also rounds its input, to the range that it finds."""
     quantizer = Quantizer(blob)
     quantizer.add_dynamic_config(".*", _Op.CONV_2D, 8)
     quantizer.add_weight_only_config(".*", _Op.FULLY_CONNECTED, 8)
+    recipe = quantizer.get_quantization_recipe()
+    for rule in recipe:
+        rule["op_config"]["min_weight_elements"] = fewest
+    quantizer.load_quantization_recipe(recipe)
     return bytes(quantizer.quantize(enable_progress_report=False).quantized_model)
 
 
