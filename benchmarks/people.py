@@ -1,7 +1,7 @@
 """The `cnn` member on Market-1501. Its three trainings take about three hours without a GPU."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from benchmarks.timing import best_seconds
 from edge_reid.data.layouts import Dataset, read_dataset
 from edge_reid.evaluate.protocol import Masks, Trial, make_trial
 from edge_reid.features.photo import Photo
+from edge_reid.files import staged
 from edge_reid.model.codes import pack_signs
 from edge_reid.model.file import load_model
 from edge_reid.model.heads import cost
@@ -43,8 +44,7 @@ def run(sources: Sources) -> Iterator[Target]:
         if not (folder / name).exists():
             command("train", sources.market, "--out", folder / name, *options)
         runs[name] = load_run(folder / name)
-        photos = features_of(runs[name].manifest.members[0], trial.queries + trial.gallery)
-        outputs[name] = outputs_of(runs[name], photos)
+        outputs[name] = tested(runs[name], trial, folder / name)
         scores[name] = ranked([outputs[name]], trial)["joined"][0]
 
     ours, baseline = scores["ensemble"], scores["baseline"]["euclidean"]
@@ -61,7 +61,30 @@ def run(sources: Sources) -> Iterator[Target]:
         for target in ("onnx", "tflite"):
             yield from exported(sources.market, folder / name, target, scores[name]["hamming"])
     yield from edge(folder, trial, scores)
-    yield from search(dataset, trial, runs["ensemble"], pack_signs(outputs["ensemble"]))
+    pad = partial(padding, runs["ensemble"], dataset, PADDED - len(trial.gallery))
+    padded = kept(folder / "ensemble" / "padding.npy", pad)
+    yield from search(trial, pack_signs(outputs["ensemble"]), padded)
+
+
+def kept(path: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:
+    """Each takes many minutes without a GPU, so it is kept beside its run."""
+    if not path.exists():
+        with staged(path) as draft, draft.open("wb") as file:
+            np.save(file, compute())
+    return np.load(path)
+
+
+def tested(run: Run, trial: Trial, folder: Path) -> np.ndarray:
+    member, samples = run.manifest.members[0], trial.queries + trial.gallery
+    return kept(folder / "outputs.npy", lambda: outputs_of(run, features_of(member, samples)))
+
+
+def padding(run: Run, dataset: Dataset, count: int) -> np.ndarray:
+    """The codes of augmented training photos."""
+    photos = features_of(run.manifest.members[0], dataset.train)
+    batches = Batches(photos, np.zeros(len(photos), int), replace(RECIPES["default"], batch=256), 0)
+    steps = progress(range(-(-count // batches.size)), "padding")
+    return np.vstack([pack_signs(outputs_of(run, batches.at(step)[0])) for step in steps])[:count]
 
 
 def outputs_of(run: Run, photos: np.ndarray) -> np.ndarray:
@@ -97,15 +120,9 @@ def edge(folder: Path, trial: Trial, scores: dict[str, dict]) -> Iterator[Target
     )
 
 
-def search(dataset: Dataset, trial: Trial, run: Run, codes: np.ndarray) -> Iterator[Target]:
-    """The gallery is padded with the codes of augmented training photos."""
+def search(trial: Trial, codes: np.ndarray, padded: np.ndarray) -> Iterator[Target]:
     queries, enrolled = np.split(codes, [len(trial.queries)])
-    photos, missing = features_of(run.manifest.members[0], dataset.train), PADDED - len(enrolled)
-    batches = Batches(photos, np.zeros(len(photos), int), replace(RECIPES["default"], batch=256), 0)
-    steps = progress(range(-(-missing // batches.size)), "padding")
-    padding = [pack_signs(outputs_of(run, batches.at(step)[0])) for step in steps]
-    gallery = np.concatenate([enrolled, *padding])[:PADDED]
-
+    gallery = np.concatenate([enrolled, padded])
     faiss.omp_set_num_threads(1)
     sieve, peer = Sieve(gallery.shape[1]), faiss.IndexBinaryFlat(64 * gallery.shape[1])
     sieve.append(gallery)
@@ -121,13 +138,13 @@ def search(dataset: Dataset, trial: Trial, run: Run, codes: np.ndarray) -> Itera
 
     masks, recalled, hits = Masks(trial.gallery), [], []
     for sample, query in zip(trial.queries, queries[:, None], strict=True):
-        own, ignored = (np.pad(mask, (0, missing)) for mask in masks.of(sample))
+        own, ignored = (np.pad(mask, (0, len(padded))) for mask in masks.of(sample))
         (exact,), (rows,) = finders[1](query, CAMERAS_OWN)
         recalled.append(np.mean(sieve.nearest(query, TOP)[0][0] <= exact[TOP - 1]))
         # The camera rule is applied as `match` applies a mask: by asking for more if need be.
         found = next(
-            kept for k in (TOP, CAMERAS_OWN)
-            if len(kept := [row for row in sieve.nearest(query, k)[1][0] if not ignored[row]])
+            met for k in (TOP, CAMERAS_OWN)
+            if len(met := [row for row in sieve.nearest(query, k)[1][0] if not ignored[row]])
         )  # fmt: skip
         hits.append((own[found[0]], own[rows[~ignored[rows]][0]]))
     sifted, whole = np.mean(hits, axis=0)
