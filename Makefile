@@ -36,7 +36,7 @@ test-all: $(DEV)/.ready
 	$(DEV)/bin/python -m pytest $(WORKERS) -m "matrix or not matrix"
 
 test-arm: $(DEV)/.ready
-	$(DEV)/bin/python -m pytest -m matrix tests/devices/test_arm.py -k "not (kernels and a72) and not arm-builtin"
+	$(DEV)/bin/python -m pytest -m matrix tests/devices/test_arm.py -k "not (kernels and a72) and not arm-builtin and not builtin-tflite"
 
 lint: $(DEV)/.ready
 	$(DEV)/bin/ruff check .

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from edge_reid import Gallery
-from tests.export.runs import CASES, MEMBERS, exported, member_model
+from tests.export.runs import CASES, FURTHER, exported, matrix, member_model
 from tests.needs import require
 
 VARIABLE = "EDGE_REID_OLD_PYTHON"
@@ -74,7 +74,9 @@ def test_fresh_exports_enrol_and_match(answers, lab, preset, target, precision):
     assert other_view == "0000001" or (preset, other_view) == ("paper", None)
 
 
-@pytest.mark.parametrize(("preset", "member", "target"), MEMBERS)
+@pytest.mark.parametrize(
+    ("preset", "member", "target"), matrix([("default", "graph", "tflite")], *FURTHER)
+)
 def test_the_papers_further_members_enrol_and_match(answers, lab, preset, member, target):
     same_photo, _, stranger = answers(member_model(lab, preset, member, target)[0])
     assert stranger is None

@@ -14,7 +14,7 @@ from edge_reid.evaluate.protocol import make_trial
 from edge_reid.evaluate.scoring import score
 from edge_reid.export.exporting import export
 from edge_reid.model.file import Model, load_model
-from tests.export.runs import fused_run, quick_recipe
+from tests.export.runs import fused_run, matrix, quick_recipe
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +63,9 @@ def test_every_subset_gets_its_costs_and_the_front_is_marked(cli, hard, tmp_path
 
 
 @pytest.mark.usefixtures("_no_processes")
-@pytest.mark.parametrize("fusion", ["concat", "vote", "weighted-triplet", "nn-triplet"])
+@pytest.mark.parametrize(
+    "fusion", matrix([("concat",)], ["concat", "vote", "weighted-triplet", "nn-triplet"])
+)
 def test_the_rank1_of_each_subset_is_that_of_evaluate(lab, hard, tmp_path, fusion):
     model, trial = load_model(), make_trial(read_dataset(hard))
     if fusion != "concat":
@@ -76,6 +78,7 @@ def test_the_rank1_of_each_subset_is_that_of_evaluate(lab, hard, tmp_path, fusio
     assert len({subset.rank1 for subset in found}) > 1
 
 
+@pytest.mark.matrix
 @pytest.mark.usefixtures("_no_processes")
 def test_the_command_for_a_budget_exports_that_subset(cli, lab, hard, tmp_path):
     run = shutil.copytree(fused_run(lab, "default", "vote"), tmp_path / "my run")

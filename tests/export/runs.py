@@ -28,25 +28,16 @@ def matrix(quick, *axes):
 
 
 CASES = matrix(
-    [("default", "onnx", "int8"), ("default", "tflite", "int8"), ("paper", "tflite", "int8")],
+    [("default", "onnx", "int8"), ("default", "tflite", "int8")],
     PRESETS, TARGETS, ["fp32", "fp16", "int8"],
 )  # fmt: skip
+FURTHER = PRESETS, ["quantile", "graph", "image", "inception"], TARGETS
 MEMBERS = matrix(
-    [
-        ("default", "quantile", "onnx"),
-        ("default", "graph", "tflite"),
-        ("paper", "graph", "onnx"),
-        ("default", "image", "tflite"),
-        ("default", "inception", "onnx"),
-    ],
-    PRESETS, ["quantile", "graph", "image", "inception"], TARGETS,
-)  # fmt: skip
+    [("default", "graph", "tflite"), ("default", "inception", "onnx"), ("paper", "graph", "onnx")],
+    *FURTHER,
+)
 FUSED = matrix(
-    [
-        ("default", "nn-triplet", "tflite"),
-        ("default", "weighted-accuracy", "onnx"),
-        ("default", "vote", "onnx"),
-    ],
+    [("default", "nn-triplet", "tflite"), ("default", "vote", "onnx")],
     PRESETS, ["nn-triplet", "weighted-triplet", "weighted-accuracy", "vote"], TARGETS,
 )  # fmt: skip
 

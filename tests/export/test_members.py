@@ -7,7 +7,7 @@ from edge_reid.errors import UsageError
 from edge_reid.export.exporting import export
 from edge_reid.model.file import load_model
 from edge_reid.train.run import load_run
-from tests.export.runs import FUSED, MEMBERS, fused_run, member_model, quick_recipe
+from tests.export.runs import FUSED, MEMBERS, fused_run, matrix, member_model, quick_recipe
 
 
 def answers(model, photo, tmp_path):
@@ -38,7 +38,7 @@ def test_a_fusion_works_in_an_exported_model(lab, photo, tmp_path, preset, fusio
     assert preset == "paper" or other_view.candidates[0].identity == "block-1"
 
 
-@pytest.mark.parametrize("fusion", ["nn-triplet", "weighted-triplet"])
+@pytest.mark.parametrize("fusion", matrix([("nn-triplet",)], ["nn-triplet", "weighted-triplet"]))
 def test_an_export_of_fewer_members_fits_its_fusion_anew(lab, photo, tmp_path, fusion):
     folder, out = fused_run(lab, "default", fusion), tmp_path / "model.reid"
     weakest = sorted(load_run(folder).manifest.members, key=lambda member: member.weight)[:2]

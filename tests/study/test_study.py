@@ -164,6 +164,7 @@ def test_copies_and_unreadable_photos_are_reported(cli, lab, tmp_path):
     assert ("&lt;b&gt;3" in page, "<b>" in page) == (True, False)
 
 
+@pytest.mark.matrix
 def test_other_deep_steps_train_the_deep_members_alone_and_lose_nothing(cli, lab):
     def trained(steps):
         options = ("--members", "image,color", "--deep-steps", steps)
