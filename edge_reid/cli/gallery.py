@@ -132,15 +132,15 @@ def backup(
 
 @app.command("export")
 def export_photos(
-    path: GalleryPath, folder: Annotated[Path, typer.Argument(help="A new or empty folder.")]
+    path: GalleryPath, folder: Annotated[Path, typer.Argument(help="A new folder.")]
 ) -> None:
     """Write the stored photos as JPEG files, and their names as a CSV that `enroll` reads."""
     from edge_reid.data.unpacking import TABLE, unpack
 
     failures = Failures()
     with closing(Store(path)) as store:
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise UsageError(f"{folder} exists: name a new or empty folder")
+        if folder.exists():
+            raise UsageError(f"{folder} exists: name a new folder")
         count = unpack(store, folder, partial(failures.add, path))
     say(f"Wrote {count} photos, which {folder / TABLE} lists.")
     failures.finish()
