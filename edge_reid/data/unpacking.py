@@ -1,6 +1,6 @@
 """A gallery's photos and names as plain files, which `enroll` reads back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from edge_reid.data.spreadsheet import ENCODING, write_table
@@ -16,25 +16,20 @@ PER_FOLDER = 1000  # identities; a memory stick's folder holds some 20,000 files
 
 def unpack(store: Store, folder: Path, damaged: Callable[[Exception], None]) -> int:
     """Write every photo that can be read, and return their number. It needs no model."""
-
-    def saved() -> Iterator[tuple[str, str]]:
-        sql = "SELECT id, name FROM identities WHERE number = ?"
+    rows = []
+    with staged_folder(folder) as draft, store.database.snapshot():
         for photo, identity in progress(store.owners(), "writing"):
             try:
-                jpeg = store.jpeg(photo)
-                store.name(identity)  # raises if it is missing
+                jpeg, name = store.jpeg(photo), store.name(identity)
             except GalleryError as error:
                 damaged(error)
                 continue
-            ((identity_id, name),) = store.database.rows(sql, identity)
             image = f"{identity // PER_FOLDER:04d}/{identity:07d}-{photo}.jpg"
             (draft / image).parent.mkdir(exist_ok=True)
             (draft / image).write_bytes(jpeg)
             # Under their bare name, two objects would be enrolled as one.
-            yield image, handle(name, identity_id) if len(store.called(name)) > 1 else name
-
-    with staged_folder(folder) as draft, store.database.snapshot():
-        rows = list(saved())
+            namesakes = dict(store.called(name))
+            rows.append((image, handle(name, namesakes[identity]) if len(namesakes) > 1 else name))
         with (draft / TABLE).open("w", encoding=ENCODING, newline="") as file:
             write_table(file, REQUIRED, rows)
     return len(rows)

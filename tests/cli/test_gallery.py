@@ -148,6 +148,21 @@ def test_exported_photos_enrol_again_under_the_same_names(cli, blocks, photo, tm
     assert cli("gallery", "export", blocks, "out").status == 2
 
 
+def test_export_keeps_apart_two_identities_that_share_a_name(cli, blocks):
+    run_sql(blocks, "UPDATE identities SET name = 'block-0' WHERE name = 'block-1'")
+    assert cli("gallery", "export", blocks, "out").status == 0
+    names = [
+        each["identity"] for each in cli("enroll", "new.db", "out/photos.csv", "--json").records
+    ]
+    assert [name.partition("#")[0] for name in names] == [
+        "block-0",
+        "block-0",
+        "block-2",
+        "block-3",
+    ]
+    assert len(set(names)) == 4
+
+
 def test_export_rescues_what_is_left_of_a_damaged_gallery(cli, blocks, tmp_path):
     run_sql(blocks, "UPDATE photos SET jpeg = x'00' WHERE number = 2")
     run_sql(blocks, "UPDATE models SET file = x'00'")
