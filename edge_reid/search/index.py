@@ -31,8 +31,10 @@ class PointIndex:
         self.count = int(size.sum())
         self.end = int((start + room).max())
         power_of_two = len(self.lists).bit_count() == 1 and self.key_bits <= KEY_BITS
-        if not power_of_two or self.end + BLOCK > len(self.entries) or (size > room).any():
+        within = room.sum() <= self.end <= len(self.entries) - BLOCK
+        if not (power_of_two and within and (size <= room).all()):
             raise ValueError("the lists do not fit the entries")
+        self._limit = self.end + self._leeway()
 
     def add(self, row: int, codes: np.ndarray, offsets: np.ndarray, alive: np.ndarray) -> None:
         """File a photo's codes, uint64[n, 2], found at `offsets` in pixels from its centre."""
@@ -41,7 +43,7 @@ class PointIndex:
         if self._key_bits() > self.key_bits:
             self.repack(alive, pending=len(new))
         while True:
-            filed, self.end = _insert(self.lists, self.entries, self.end, new)
+            filed, self.end = _insert(self.lists, self.entries[: self._limit], self.end, new)
             if filed == len(new):
                 return
             new = new[filed:]
@@ -54,16 +56,33 @@ class PointIndex:
     def _key_bits(self) -> int:
         return min(KEY_BITS, (self.count // LIST_LENGTH).bit_length())
 
+    def _leeway(self) -> int:
+        """Entries for full lists to move to, until the gaps that they leave are worth closing."""
+        return self.end // 16 + 4 * int(self.lists[:, ROOM].max()) + 4096
+
     def repack(self, alive: np.ndarray, pending: int = 0) -> None:
-        """Close the gaps, drop the entries of removed photos, and lengthen the key if due."""
-        lists = _plan(self.lists, self.entries, alive, 1 << self._key_bits())
-        end = int(lists[-1, START]) + int(lists[-1, ROOM])
-        # Spare room costs no memory until it is written.
-        spare = end // 16 + 4 * int(lists[:, ROOM].max()) + 4096
-        entries = np.zeros((end + spare, 2), np.uint64)
-        _refile(self.lists, self.entries, alive, lists, entries)
-        self.lists, self.entries, self.end = lists, entries, end
-        self.count = int(lists[:, SIZE].sum()) + pending
+        """Close the gaps, erase the entries of removed photos, and lengthen the key if due.
+
+        It works in place, since a board has no memory for a second copy.
+        """
+        _squeeze(self.lists, self.entries, self.lists[:, START].argsort(kind="stable"), alive)
+        while self.key_bits < self._key_bits():
+            self.lists = _split(self.lists, self.entries)
+        size, order = self.lists[:, SIZE], self.lists[:, START].argsort(kind="stable")
+        self.lists[:, ROOM] = size + size // 16 + 3
+        held, stale, self.end = int(size.sum()), self.end, int(self.lists[:, ROOM].sum())
+        self.count, self._limit = held + pending, self.end + self._leeway()
+        if self._limit > len(self.entries):
+            entries = with_headroom(self._limit)
+            entries[:held] = self.entries[:held]
+            self.entries = entries
+        self.entries[self.end : stale] = 0
+        _spread(self.lists, self.entries, order, self.end)
+
+
+def with_headroom(entries: int) -> np.ndarray:
+    """Room for so many entries and half as many more, which cost no memory until written."""
+    return np.zeros((entries + entries // 2, 2), np.uint64)
 
 
 @kernel
@@ -113,28 +132,42 @@ def _insert(lists: np.ndarray, entries: np.ndarray, end: int, new: np.ndarray) -
 
 
 @kernel
-def _plan(lists: np.ndarray, entries: np.ndarray, alive: np.ndarray, keys: int) -> np.ndarray:
-    plan = np.zeros((keys, 3), np.uint32)
-    for start, size, _ in lists:
-        for at in range(start, start + size):
-            if live_row(entries[at, 1], alive) >= 0:
-                plan[entries[at, 0] & np.uint64(keys - 1), ROOM] += 1
+def _squeeze(lists: np.ndarray, entries: np.ndarray, order: np.ndarray, alive: np.ndarray) -> None:
+    """Move the live entries to the front, with no room between the lists."""
     end = 0
-    for key in range(keys):
-        plan[key, START] = end
-        plan[key, ROOM] += plan[key, ROOM] // 16 + 3
-        end += plan[key, ROOM]
-    return plan
+    for key in order:
+        start, size = signed(lists[key, START]), signed(lists[key, SIZE])
+        lists[key, START] = end
+        for at in range(start, start + size):
+            entries[end, 0], entries[end, 1] = entries[at, 0], entries[at, 1]
+            end += live_row(entries[at, 1], alive) >= 0
+        lists[key, SIZE] = end - lists[key, START]
 
 
 @kernel
-def _refile(
-    lists: np.ndarray, entries: np.ndarray, alive: np.ndarray, plan: np.ndarray, out: np.ndarray
-) -> None:
-    for start, size, _ in lists:
-        for at in range(start, start + size):
-            if live_row(entries[at, 1], alive) >= 0:
-                key = entries[at, 0] & np.uint64(len(plan) - 1)
-                to = plan[key, START] + plan[key, SIZE]
-                out[to, 0], out[to, 1] = entries[at, 0], entries[at, 1]
-                plan[key, SIZE] += 1
+def _split(lists: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    """Part each list, where it lies, by the next bit of the key."""
+    halves = np.zeros((2 * len(lists), 3), np.uint32)
+    for key in range(len(lists)):
+        end = signed(lists[key, START])
+        held = entries[end : end + lists[key, SIZE]].copy()
+        for bit in (0, len(lists)):
+            halves[key + bit, START] = end
+            for at in range(len(held)):
+                if signed(held[at, 0]) & len(lists) == bit:
+                    entries[end, 0], entries[end, 1] = held[at, 0], held[at, 1]
+                    end += 1
+            halves[key + bit, SIZE] = end - halves[key + bit, START]
+    return halves
+
+
+@kernel
+def _spread(lists: np.ndarray, entries: np.ndarray, order: np.ndarray, end: int) -> None:
+    """Give each of the squeezed lists its room, blank, from the last one down."""
+    for key in order[::-1]:
+        start, size = signed(lists[key, START]), signed(lists[key, SIZE])
+        for at in range(signed(lists[key, ROOM]) - 1, -1, -1):
+            end -= 1
+            entries[end, 0] = entries[start + at, 0] if at < size else np.uint64(0)
+            entries[end, 1] = entries[start + at, 1] if at < size else np.uint64(0)
+        lists[key, START] = end

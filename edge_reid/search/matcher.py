@@ -12,7 +12,7 @@ from edge_reid.model.encoder import Encoder
 from edge_reid.model.fusion import CONCAT, VOTE
 from edge_reid.model.threshold import Threshold
 from edge_reid.search.fusion import FusedTable
-from edge_reid.search.index import PointIndex
+from edge_reid.search.index import BLOCK, PointIndex
 from edge_reid.search.surfaces import Enrolled, Evidence, SurfaceSearch
 
 DEFAULT_TOP = 5  # candidates
@@ -82,7 +82,7 @@ class Matcher:
         joined[~self.alive] = 0
         return {
             "owners": self.owners, "alive": self.alive, "joined": joined,
-            "lists": self.index.lists, "entries": self.index.entries,
+            "lists": self.index.lists, "entries": self.index.entries[: self.index.end + BLOCK],
         }  # fmt: skip
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,18 @@ def test_a_removed_photo_gets_no_vote_and_repacking_erases_it():
     index.repack(alive)
     assert not np.isin(pack_signs(outputs_and_offsets(7)[0])[:, 0], index.entries).any()
     assert leaders(index, alive, 8)[0][0] == 8
+
+
+def test_repacking_takes_no_second_copy():
+    index, alive = filled(3000)
+    index.repack(alive)
+    alive[::2] = False
+    tracemalloc.start()
+    index.repack(alive)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < index.count * index.entries[0].nbytes / 4
+    assert leaders(index, alive, 2999)[0][0] == 2999
 
 
 def test_codes_far_from_their_place_do_not_count():
