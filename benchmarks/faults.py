@@ -1,15 +1,17 @@
 """What a gallery withstands: kills, power cuts as far as a trace can show, and damaged files."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.fuzzing import SPOILERS, crashes
-from benchmarks.kills import kills, traced
+from benchmarks.kills import interrupts, kills, traced
+from benchmarks.limits import CAP, refusals
 from benchmarks.sources import Sources
 from benchmarks.targets import Target
 
-KILLS, TRACED, FUZZED = 1_000, 40, 500 * len(SPOILERS)
+KILLS, INTERRUPTS, TRACED, FUZZED = 1_000, 200, 40, 500 * len(SPOILERS)
 
 
 def run(sources: Sources) -> Iterator[Target]:
@@ -18,6 +20,11 @@ def run(sources: Sources) -> Iterator[Target]:
         detail = f"{outcome.acknowledged:,} changes acknowledged; killed in {dict(outcome.during)}"
         detail = "; ".join([detail, *outcome.faults[:3]])
         yield Target(f"faults after {KILLS:,} kills", len(outcome.faults), 0, True, detail)
+        loud = interrupts(folder, INTERRUPTS)
+        yield Target(f"faults after {INTERRUPTS} Ctrl-Cs", len(loud), 0, True, "; ".join(loud[:3]))
+        seconds = {name: each or math.inf for name, each in refusals(folder).items()}
+        detail = f"within {CAP // 10**6} MB; the slowest is {max(seconds, key=seconds.get)}"
+        yield Target("seconds to refuse too large an input", max(seconds.values()), 1, True, detail)
         synced = traced(folder, TRACED)
         detail = f"of {len(synced)} enrolments and removals, by strace"
         yield Target("acknowledged before a sync to disk", synced.count(False), 0, True, detail)

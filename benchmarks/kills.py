@@ -4,6 +4,7 @@ import multiprocessing
 import random
 import re
 import secrets
+import signal
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 
@@ -118,6 +120,41 @@ def _change(path: Path, log: Path) -> None:
                     for result in gallery.enroll_many((name, photo_of(name)) for name in new):
                         say(*(("enrolled", result.identity) if result.added else ("enrol",)))
             say("index")
+
+
+def interrupts(folder: Path, count: int) -> list[str]:
+    """Ctrl-C at random moments of the commands. Returns what any did but stop quietly."""
+    simulate("lab", photos := folder / "interrupted", BLOCKS, FIRST_UNSEEN, views=2)
+    path, faults = folder / "interrupted.db", []
+    commands = (
+        ("enroll", path, photos, "--force"),
+        ("match", path, photos, "--explain", folder / "why"),
+        ("gallery", "rebuild", path),
+        ("gallery", "check", path),
+        ("evaluate", photos),
+    )
+    lives = [_interrupt(words, None)[0] for words in commands]
+    for turn in progress(range(count), "interrupting"):
+        words, life = commands[turn % len(commands)], lives[turn % len(commands)]
+        _, status, said = _interrupt(words, random.uniform(0, life))
+        if status not in (0, 130, -signal.SIGINT) or "Traceback" in said:
+            faults.append(f"{words[0]}: status {status}, {said[-300:]}")
+    with Gallery(path) as gallery:
+        return faults + gallery.check()
+
+
+def _interrupt(arguments: tuple[object, ...], delay: float | None) -> tuple[float, int, str]:
+    """The seconds, status and messages. Python's own start is not ours to guard, nor counted."""
+    code = "from edge_reid.cli import main; print(flush=True); main()"
+    words = [sys.executable, "-c", code, *map(str, arguments)]
+    with subprocess.Popen(words, stdout=PIPE, stderr=PIPE, text=True) as process:
+        process.stdout.readline()
+        start = time.perf_counter()
+        if delay is not None:
+            time.sleep(delay)
+            process.send_signal(signal.SIGINT)
+        said = process.communicate()[1]
+    return time.perf_counter() - start, process.returncode, said
 
 
 def traced(folder: Path, blocks: int) -> list[bool]:

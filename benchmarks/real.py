@@ -10,7 +10,7 @@ from benchmarks.sources import FALSE_MATCH, Sources, accuracy, answers, enrol, s
 from benchmarks.targets import Target
 from edge_reid import Gallery
 from edge_reid.data.photos import find_photos
-from edge_reid.evaluate.metrics import rank_embeddings, rank_k
+from edge_reid.evaluate.metrics import Ranking, rank, rank_k
 
 FRAME_NAME = len("0002_c1s1_000451")  # Market-1501: person, camera, sequence and frame
 
@@ -41,6 +41,17 @@ def table(sources: Sources, root: Path) -> Iterator[Target]:
     for k, ours, printed in zip((1, 10), np.mean(folds, axis=0), (0.486, 0.799), strict=True):
         name = f"the authors' embeddings, Rank-{k}, distance from their Table 1"
         yield Target(name, abs(ours - printed), 0.0005, True, f"{ours:.4f}; printed {printed}")
+
+
+def rank_embeddings(
+    queries: np.ndarray, query_ids: np.ndarray, gallery: np.ndarray, gallery_ids: np.ndarray
+) -> list[Ranking]:
+    """Rank float vectors by Euclidean distance."""
+    gallery, rankings = gallery.astype(np.float64), []
+    for query, identity in zip(queries, query_ids, strict=True):
+        true = gallery_ids == identity
+        rankings.append(rank(np.square(gallery - query).sum(axis=1), true, ~true))
+    return [ranking for ranking in rankings if ranking is not None]
 
 
 def palms(sources: Sources, root: Path) -> Iterator[Target]:

@@ -14,10 +14,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.conveyor import RATE, Conveyor, write_video
 from benchmarks.sources import FIRST_ENROLLED, FIRST_STRANGER, Sources
 from benchmarks.targets import Target
 from edge_reid import Gallery
-from edge_reid.data.conveyor import RATE, Conveyor, write_video
 from edge_reid.progress import progress
 
 ENROLLED, BLOCKS, LONG_RUN = 10_000, 500, 100_000

@@ -72,6 +72,7 @@ def png(width, height, depth=8, colour_type=0, rows=b"", extra=()):
         *[("BMP", mode, {}) for mode in ("RGB", "RGBA", "L", "P")],
         *[("TIFF", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "CMYK")],
         ("TIFF", "RGB", {"compression": "tiff_lzw", "tiffinfo": {65000: "a private tag"}}),
+        ("TIFF", "RGB", {"big_tiff": True}),
         *[("WEBP", mode, {"lossless": True}) for mode in ("RGB", "RGBA")],
     ],
 )

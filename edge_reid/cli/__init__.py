@@ -94,6 +94,8 @@ def main() -> None:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         say(f"Error: {where}{error.strerror or error}")
         sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
     except SystemError as error:  # how a Ctrl-C comes out of a numba kernel
         cause = error.__cause__
         while isinstance(cause, SystemError):

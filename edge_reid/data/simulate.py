@@ -6,16 +6,16 @@ run. The presets are the benchmarks' yardstick: any change to their pixels voids
 """
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
 from edge_reid.errors import DatasetError, UsageError
 from edge_reid.jit import exact_kernel
+from edge_reid.parallel import in_order
+from edge_reid.progress import progress
 
 CANVAS_W, CANVAS_H = 640, 400
 PHOTO_W, PHOTO_H = 480, 288
@@ -227,15 +227,10 @@ def simulate(
     count = PRESETS[preset].views if views is None else views
     if identities < 1 or count < 1 or first < 0:
         raise UsageError("--identities and --views must be at least 1, and --first at least 0")
-    pool = ThreadPoolExecutor(os.cpu_count())
+    numbers = range(first, first + identities)
+    written = in_order(lambda identity: write_identity(preset, identity, count, Path(out)), numbers)
     try:
-        written = pool.map(
-            lambda identity: write_identity(preset, identity, count, Path(out)),
-            range(first, first + identities),
-        )
-        for _ in tqdm(written, desc=preset, total=identities, unit=" identities", disable=None):
+        for _ in progress(written, preset, identities):
             pass
     except OSError as error:
         raise DatasetError(f"cannot write to {out}: {error.strerror}") from error
-    finally:
-        pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the rest

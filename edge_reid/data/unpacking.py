@@ -7,7 +7,7 @@ from edge_reid.data.spreadsheet import ENCODING, write_table
 from edge_reid.data.table import REQUIRED
 from edge_reid.errors import GalleryError
 from edge_reid.files import staged_folder
-from edge_reid.gallery.store import Store, handle
+from edge_reid.gallery.store import Store
 from edge_reid.progress import progress
 
 TABLE = "photos.csv"
@@ -28,8 +28,7 @@ def unpack(store: Store, folder: Path, damaged: Callable[[Exception], None]) -> 
             (draft / image).parent.mkdir(exist_ok=True)
             (draft / image).write_bytes(jpeg)
             # Under their bare name, two objects would be enrolled as one.
-            namesakes = dict(store.called(name))
-            rows.append((image, handle(name, namesakes[identity]) if len(namesakes) > 1 else name))
+            rows.append((image, store.address(name, dict(store.called(name))[identity])))
         with (draft / TABLE).open("w", encoding=ENCODING, newline="") as file:
             write_table(file, REQUIRED, rows)
     return len(rows)

@@ -31,14 +31,3 @@ def rank(distances: np.ndarray, true: np.ndarray, false: np.ndarray) -> Ranking 
 
 def rank_k(rankings: Sequence[Ranking], k: int) -> float:
     return float(np.mean([ranking.first <= k for ranking in rankings]))
-
-
-def rank_embeddings(
-    queries: np.ndarray, query_ids: np.ndarray, gallery: np.ndarray, gallery_ids: np.ndarray
-) -> list[Ranking]:
-    """Rank float vectors by Euclidean distance."""
-    gallery, rankings = gallery.astype(np.float64), []
-    for query, identity in zip(queries, query_ids, strict=True):
-        true = gallery_ids == identity
-        rankings.append(rank(np.square(gallery - query).sum(axis=1), true, ~true))
-    return [ranking for ranking in rankings if ranking is not None]

@@ -9,7 +9,7 @@ from edge_reid.features.photo import Photo
 from edge_reid.gallery import explain
 from edge_reid.gallery.gallery import Gallery, Match
 from edge_reid.gallery.mirror import Mirror
-from edge_reid.gallery.store import GoneError, Store, handle
+from edge_reid.gallery.store import GoneError, Store
 from edge_reid.names import clean_name
 from edge_reid.search.matcher import Decision
 
@@ -76,8 +76,7 @@ class BrowsedGallery(Gallery):
 
     def address(self, identity: Identity) -> str:
         """What `enroll` takes for this identity and no other."""
-        shared = len(self.named(identity.name)) > 1
-        return handle(identity.name, identity.id) if shared else identity.name
+        return self._shelf.address(identity.name, identity.id)
 
     def find(self, ids: Iterable[bytes]) -> dict[bytes, Identity]:
         """Those of these identities that exist."""

@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from edge_reid.gallery.labels import last_heir
-from edge_reid.gallery.store import Store, handle
+from edge_reid.gallery.store import Store
 
 TWINS, NAMESAKES = "one object, two names", "one name, two identities"
 
@@ -48,6 +48,6 @@ def standing(store: Store) -> list[Conflict]:
             heirs = {last_heir(labels, identity) for identity in pair} & labels.keys()
             names = [(name, heir) for heir in heirs if (name := labels[heir].name)]
             if len(names) == 2 and (kind == TWINS or names[0][0] == names[1][0]):
-                called = (handle(n, i) if len(store.called(n)) > 1 else n for n, i in names)
+                called = (store.address(*each) for each in names)
                 found.add(Conflict(kind, tuple(sorted(called))))
     return sorted(found)

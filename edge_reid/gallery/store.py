@@ -90,6 +90,10 @@ class Store:
         stem = name.rpartition("#")[0]
         return [row for row in self.database.rows(sql, stem) if handle(stem, row[1]) == name]
 
+    def address(self, name: str, identity: bytes) -> str:
+        """What users call this identity: its name, or its handle if another has that name too."""
+        return handle(name, identity) if len(self.called(name)) > 1 else name
+
     def owners(self) -> Sequence[tuple[int, int]]:
         """The number and identity of every photo, read without touching the pictures."""
         return self.database.rows("SELECT number, identity FROM photos ORDER BY identity")

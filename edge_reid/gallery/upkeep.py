@@ -72,7 +72,7 @@ def rebuilding(store: Store, model: Model, size: int = REBUILD_BATCH) -> Iterato
             if not missing:
                 store.switch_model(number)
                 return
-        results = progress(in_order(encoded, missing), "rebuilding", len(missing))
+        results = progress(in_order(encoded, missing, model.threads), "rebuilding", len(missing))
         for batch in batches(results, size):
             with transaction():
                 for photo, codes in batch:

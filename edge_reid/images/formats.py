@@ -42,8 +42,8 @@ def decode(data: bytes) -> np.ndarray:
     try:
         if kind == "Heic":
             return _decode_heic(data)
-        image = open_header(kind, data)
-        sizes.check_size(*image.size)
+        image: Any = None if kind == "Tiff" else open_header(kind, data)
+        sizes.check_size(*_tiff_size(data) if image is None else image.size)
         if kind in ("Tiff", "Bmp"):
             return _decode_with_opencv(data)
         # OpenCV's libpng writes to stderr, and cannot be silenced.
@@ -74,10 +74,22 @@ def jpeg_orientation(data: bytes) -> int:
 
 def open_header(kind: str, data: bytes) -> Any:
     """A Pillow image, not yet decoded. Unlike Image.open, it leaves size limits to us."""
+    return getattr(_plugin(kind), f"{kind}ImageFile")(io.BytesIO(data))
+
+
+def _tiff_size(data: bytes) -> tuple[int, int]:
+    """From the bare tags, since Pillow holds a TIFF image to a lower limit of its own."""
+    plugin, file = _plugin("Tiff"), io.BytesIO(data)
+    tags = plugin.ImageFileDirectory_v2(data[: 16 if b"+" in data[:4] else 8])  # + is BigTIFF
+    file.seek(tags.next)
+    tags.load(file)
+    return tags[plugin.IMAGEWIDTH], tags[plugin.IMAGELENGTH]
+
+
+def _plugin(kind: str) -> Any:
     # Odd metadata makes the plugins warn. catch_warnings would not be safe among threads.
     warnings.filterwarnings("ignore", module=r"PIL\.\w+ImagePlugin")
-    plugin = importlib.import_module(f"PIL.{kind}ImagePlugin")
-    return getattr(plugin, f"{kind}ImageFile")(io.BytesIO(data))
+    return importlib.import_module(f"PIL.{kind}ImagePlugin")
 
 
 def _orientation(image: Any) -> int:
@@ -133,7 +145,5 @@ def _decode_png(image: Any, data: bytes) -> np.ndarray:
 
 def _unpack_png(data: bytes, layout: str) -> np.ndarray:
     image = open_header("Png", data)
-    tile = image.tile[0]
-    # Tiles are named tuples since Pillow 11.
-    image.tile = [tile._replace(args=layout) if hasattr(tile, "args") else (*tile[:3], layout)]
+    image.tile = [image.tile[0]._replace(args=layout)]
     return np.asarray(image)

@@ -26,6 +26,7 @@ ASSETS = Path(__file__).parents[1] / "assets"
 BUILT_IN = {"builtin": ASSETS / "onnx.reid", "builtin-tflite": ASSETS / "tflite.reid"}
 BUILT_IN_TITLE = "the built-in surfaces model"
 MAX_BYTES = 500_000_000  # packed or unpacked; a gallery holds the file in one SQLite value
+TOO_LARGE = f"it is larger than the limit of {MAX_BYTES:,} bytes"
 ZIP_HEADERS = 76  # bytes for each part, besides its name twice
 SEEN_BYTES = 8  # of each training photo's digest
 # Of the outputs' RMS. Runtimes round int8 differently, by a few percent; a fault is near 100%.
@@ -135,8 +136,10 @@ def load_model(source: str | os.PathLike[str] | None = None) -> Model:
     try:
         if path.is_dir():
             raise ModelError(f"{name} is a folder: `edge-reid export` makes a model of a run")
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise ModelError(f"cannot use the model {name}: {TOO_LARGE}")
         with path.open("rb") as file:
-            blob = file.read(min(path.stat().st_size, MAX_BYTES + 1))
+            blob = file.read(size)  # a device might never end
     except OSError as error:
         raise ModelError(f"cannot read the model {name}: {error.strerror}") from error
     return Model(blob, BUILT_IN_TITLE if name in BUILT_IN else f"the model {name}")
@@ -182,10 +185,11 @@ def split_seen(blob: bytes) -> frozenset[bytes]:
 
 
 def _unzip(blob: bytes) -> dict[str, bytes]:
-    too_large = ModelError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-    if len(blob) > MAX_BYTES:
-        raise too_large
     with zipfile.ZipFile(io.BytesIO(blob)) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
-            raise too_large
-        return {name: archive.read(name) for name in archive.namelist()}
+        parts = archive.infolist()
+        if max(len(blob), sum(part.file_size for part in parts)) > MAX_BYTES:
+            raise ModelError(TOO_LARGE)
+        # zipfile inflates no more than it is asked for, but unpacks bzip2 and LZMA without bound.
+        if any(part.compress_type > zipfile.ZIP_DEFLATED for part in parts):
+            raise ModelError("its parts must be stored or deflated")
+        return {part.filename: archive.open(part).read(part.file_size) for part in parts}

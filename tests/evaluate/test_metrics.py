@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_reid.evaluate.metrics import Ranking, rank, rank_embeddings, rank_k
+from edge_reid.evaluate.metrics import Ranking, rank, rank_k
 
 PHOTOS = st.lists(st.tuples(st.integers(-2, 4), st.sampled_from(["false", "ignored", "true"])))
 
@@ -31,9 +31,3 @@ def test_equal_distances_put_the_right_answer_last():
 def test_rank_k_counts_queries_answered_within_k():
     rankings = [Ranking(first, 0, 0) for first in (1, 2, 5, 6)]
     assert [rank_k(rankings, k) for k in (1, 5, 10)] == [0.25, 0.75, 1]
-
-
-def test_embeddings_are_ranked_by_distance_and_strangers_are_passed_over():
-    gallery, queries = np.array([[0, 0], [3, 4], [9, 9]]), np.array([[3, 3], [3, 3], [0, 0]])
-    rankings = rank_embeddings(queries, np.array([1, 2, 7]), gallery, np.arange(3))
-    assert [ranking.first for ranking in rankings] == [1, 3]

@@ -1,4 +1,5 @@
 import shutil
+import tracemalloc
 
 import cv2
 import numpy as np
@@ -95,3 +96,16 @@ def test_a_data_set_without_pairs_says_what_it_lacks(model, views):
 def test_by_default_an_unreadable_photo_stops_the_trial(scored, views, tmp_path):
     with pytest.raises(PhotoError, match=r"missing\.jpg"):
         scored(views([0], 0), (Sample(tmp_path / "missing.jpg", "0"),))
+
+
+def test_the_distances_of_all_queries_are_never_held_at_once(model, tmp_path):
+    encoder, rng = model.encoder.subset(["brightness"]), np.random.default_rng(0)
+    samples = [Sample(tmp_path / f"{n}.bmp", str(n // 2)) for n in range(1500)]
+    for sample in samples:
+        cv2.imwrite(str(sample.path), rng.integers(0, 256, (16, 16), np.uint8))
+    score(encoder, model.manifest.threshold, make_trial(Dataset(unsplit=samples[:20])))  # compiles
+    tracemalloc.start()
+    scores = score(encoder, model.manifest.threshold, make_trial(Dataset(unsplit=samples)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * scores.queries * scores.gallery  # as float32

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.conveyor import Conveyor, write_video
 from edge_reid import Gallery
-from edge_reid.data.conveyor import Conveyor, write_video
 from edge_reid.data.simulate import photograph, surface
 
 PATIENCE = 240  # seconds; only a failing test waits this long

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.conveyor import write_video
 from edge_reid import Gallery, Match
-from edge_reid.data.conveyor import write_video
 from edge_reid.gallery.gallery import Candidate
 from edge_reid.gallery.sightings import Sightings
 from edge_reid.station.watch.gate import combine
