@@ -38,7 +38,7 @@ def sightings(
     as_json: Json = False,
 ) -> None:
     """List which object passed which gate, and when."""
-    from edge_reid.gallery.sightings import Sightings, check_status, path_of
+    from edge_reid.gallery.sightings import check_status, existing
     from edge_reid.gallery.store import Store
 
     if status is not None:
@@ -50,12 +50,12 @@ def sightings(
     start, end = _timestamp(since), _timestamp(until)
     with closing(Store(path)) as store:
         identity = None if name is None else store.existing(name)[1]
-        if not path_of(path).exists():
+        if (log := existing(path)) is None:
             say(f"{path} has no sightings yet: `edge-reid watch` records them.")
             _show([], table, as_json)
             return
         sql = "SELECT name FROM identities WHERE id = ?"
-        with Sightings(path) as log:
+        with log:
             records = (
                 each.record()
                 | {"identity": store.database.value(sql, each.identity) or each.name}

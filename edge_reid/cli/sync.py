@@ -3,7 +3,7 @@
 import re
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,16 +30,17 @@ SyncUrl = Annotated[
 
 
 @contextmanager
-def syncing(gallery: "Gallery", url: str | None) -> Iterator[None]:
-    """Sync in the background while inside, if there is a URL."""
+def syncing(gallery: "Gallery", url: str | None) -> Iterator[Callable[[], bool]]:
+    """As `in_background`, if there is a URL."""
     if url is None:
-        yield
+        yield lambda: True
         return
     _require_psycopg()
     from edge_reid.fleet.follow import in_background
 
-    with in_background(gallery, url, say):
-        yield
+    with in_background(gallery, url, say) as complete:
+        say(f"Keeping {gallery.path} in sync.")
+        yield complete
 
 
 def sync(

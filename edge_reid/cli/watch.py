@@ -84,11 +84,11 @@ def watch(
     with ExitStack() as stack:
         gallery = GateGallery(path, create=False)
         stack.enter_context(gallery)
-        stack.enter_context(syncing(gallery, sync))
+        complete = stack.enter_context(syncing(gallery, sync))
         sightings = stack.enter_context(Sightings(path))
         if keep_mb is not None:
             sightings.limit(keep_mb * 1_000_000)
-        gate = Gate(name, gallery, sightings, auto_enroll)
+        gate = Gate(name, gallery, sightings, complete if auto_enroll else None)
         stop = stack.enter_context(running.stopping_on_signals())
         hook = receiver and stack.enter_context(Webhook(receiver, sightings, name, stop, say))
 

@@ -79,13 +79,14 @@ class Choices:
         foreign = [picture for picture in pictures if picture.space != space]
         if not foreign:
             return pictures
-        encoder = self._own_model()[1].encoder
+        model = self._own_model()[1]
 
         def encoded(picture: Picture) -> Picture:
-            codes = encoder.encode(Photo(picture.jpeg)).to_bytes()
+            codes = model.encoder.encode(Photo(picture.jpeg)).to_bytes()
             return replace(picture, space=space, codes=codes)
 
-        return [*(p for p in pictures if p.space == space), *in_order(encoded, foreign)]
+        own = (picture for picture in pictures if picture.space == space)
+        return [*own, *in_order(encoded, foreign, model.threads)]
 
     def follow_model(self, server: Server) -> None:
         """One step of the rebuild under the fleet's model, if this gallery has another."""

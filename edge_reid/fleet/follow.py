@@ -26,7 +26,7 @@ def follow(
     report: Callable[[Tally], None] = lambda tally: None,
 ) -> None:
     """Until `stop` is set, and then one round more. `report` hears of each round that did work."""
-    wait, trouble, told = FIRST_RETRY, None, set[conflicts.Conflict]()
+    wait, trouble, told, reviewed = FIRST_RETRY, None, set[conflicts.Conflict](), None
     while True:
         try:
             with connected(address) as server:
@@ -37,7 +37,9 @@ def follow(
                     tally, replica.tally = replica.tally, Tally()
                     if tally != Tally():
                         report(tally)
-                    standing = set(conflicts.standing(replica.store))
+                    if reviewed == (last := replica.store.ledger.last_change()):
+                        continue
+                    standing, reviewed = set(conflicts.standing(replica.store)), last
                     for conflict in sorted(standing - told):
                         replica.tell(conflict.advice(replica.gallery.path))
                     told = standing
@@ -70,23 +72,24 @@ def _rounds(replica: Replica, server: Server, stop: threading.Event) -> Iterator
 
 
 @contextmanager
-def in_background(gallery: Gallery, url: str | None, tell: Callable[[str], None]) -> Iterator[None]:
-    """Keep an open gallery in sync while inside. Nothing here waits for the network."""
-    replica, stop = Replica(gallery, tell), threading.Event()
+def in_background(
+    gallery: Gallery, url: str, tell: Callable[[str], None]
+) -> Iterator[Callable[[], bool]]:
+    """Keep an open gallery in sync while inside. Nothing here waits for the network.
 
-    def run(address: Address) -> None:
+    It gives a function that tells whether the gallery's first sync has ended.
+    """
+    address, stop = Address.parse(url), threading.Event()
+    replica = Replica(gallery, tell, asked=False)
+
+    def run() -> None:
         with closing(replica):
             follow(replica, address, stop)
 
-    try:
-        address = Address.choose(url, replica.mark.state.server)
-    except BaseException:
-        replica.close()
-        raise
-    thread = threading.Thread(target=run, args=(address,), name="sync", daemon=True)
+    thread = threading.Thread(target=run, name="sync", daemon=True)
     thread.start()
     try:
-        yield
+        yield lambda: replica.mark.state.complete
     finally:
         stop.set()
         thread.join(FAREWELL)

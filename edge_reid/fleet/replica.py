@@ -11,11 +11,11 @@ from functools import partial
 from edge_reid.fleet import local, record, twins
 from edge_reid.fleet.choices import Choices
 from edge_reid.fleet.parcels import Parcel, SyncError
-from edge_reid.fleet.server import RewoundError, Server, Status
+from edge_reid.fleet.server import RewoundError, Server, Status, as_uuid
 from edge_reid.fleet.state import Bookmark, OvertakenError
 from edge_reid.gallery import sightings
 from edge_reid.gallery.gallery import Gallery
-from edge_reid.gallery.ledger import Change
+from edge_reid.gallery.ledger import Change, new_id
 from edge_reid.gallery.store import Store
 
 SIGHTINGS_CURSOR = "sync"
@@ -33,8 +33,11 @@ class Tally:
 class Replica:
     """A gallery as one of the fleet's copies. It has its own connection, so matching goes on."""
 
-    def __init__(self, gallery: Gallery, tell: Callable[[str], None], join: bool = False) -> None:
-        self.gallery, self.tell, self.join = gallery, tell, join
+    def __init__(
+        self, gallery: Gallery, tell: Callable[[str], None], join: bool = False, asked: bool = True
+    ) -> None:
+        """`asked` is false where syncing comes along with another job, perhaps unawares."""
+        self.gallery, self.tell, self.join, self.asked = gallery, tell, join, asked
         self.store = Store(gallery.location)
         self.mark = Bookmark(self.store.database)
         self.choices = Choices(self.store, self.mark, tell)
@@ -74,6 +77,8 @@ class Replica:
         yield from self._push(server)
         if max(status.head, self.mark.anchor.number) > self.mark.state.pulled:
             yield from self._pull(server)
+        if not self.mark.state.complete:
+            self.mark.move(complete=True)
         if self.writable:
             yield from twins.screen(self.gallery, self.store, self.mark, self.mark.state.pushed)
             yield from self._push(server)
@@ -83,18 +88,23 @@ class Replica:
 
     def _enter(self, server: Server) -> Status:
         state = self.mark.state
-        origin = state.fleet or (self.store.ledger.change_id(1) or b"").hex()
-        status = server.status() or server.create(origin)
+        status = server.status() or server.create(state.fleet or new_id().hex())
         if status.fleet != state.fleet:
             vacant = not server.value("SELECT 1 FROM edge_reid.photos LIMIT 1")
-            filled = bool(self.store.database.value("SELECT 1 FROM photos LIMIT 1"))
+            first = self.store.database.value("SELECT id FROM photos ORDER BY number LIMIT 1")
+            filled, sql = first is not None, "SELECT 1 FROM edge_reid.photos WHERE id = %s"
+            foreign = filled and not vacant and not server.value(sql, as_uuid(first))
             other_model = status.settings.get("model", state.model)[1] != state.family
-            foreign = status.fleet != origin and other_model and filled and not vacant
-            if (state.fleet or foreign) and not self.join:
+            if (state.fleet or (foreign and other_model)) and not self.join:
                 why = "has synced with another fleet" if state.fleet else "has another model"
                 raise SyncError(
                     f"{self.gallery.path} {why} than this server's. If the URL is right, "
                     "`edge-reid sync --join` pools the two for good, under the server's model"
+                )
+            if foreign and not self.asked:
+                raise SyncError(
+                    f"{self.gallery.path} has photos of its own, and has never synced with this "
+                    "server. If the URL is right, `edge-reid sync` pools the two for good"
                 )
             # The fleet's choices win, unless only empty galleries have made them.
             leads = status.writable and (not status.settings or (vacant and filled))
@@ -166,8 +176,7 @@ class Replica:
     # Sightings
 
     def _seen(self) -> sightings.Sightings | None:
-        if self._sightings is None and sightings.path_of(self.gallery.location).exists():
-            self._sightings = sightings.Sightings(self.gallery.location)
+        self._sightings = self._sightings or sightings.existing(self.gallery.location)
         return self._sightings
 
     def _push_sightings(self, server: Server) -> Iterator[None]:

@@ -33,7 +33,7 @@ class RewoundError(SyncError):
 
 @dataclass(frozen=True)
 class Status:
-    fleet: str  # the id that the first gallery gave it
+    fleet: str  # a random id, which its galleries give to a server that replaces it
     head: int  # the number of its last change
     writable: bool
     settings: dict[str, Choice]

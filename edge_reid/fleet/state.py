@@ -29,6 +29,7 @@ class State:
     server: str | None = None  # its address, without secrets
     anchor: tuple[int, str] = (0, "")  # the latest of the server's changes that we rely on
     pulled: int = 0  # the server's changes up to this one are applied here
+    complete: bool = False  # whether it has ever held all that the server had
     # Places among the gallery's changes:
     pushed: int = 0  # those up to here are on the server
     resend: int = 0  # up to here, even received ones are pushed, since the server lost some

@@ -200,15 +200,15 @@ class Gallery:
         labels = self._store.ledger.labels(identities)
         heirs = {identity: last_heir(labels, identity) for identity in labels}
         gone = [each for each, heir in heirs.items() if heir in labels and labels[heir].removed]
-        if gone:
-            self._refresh_index()
-        if sightings.path_of(self._store.database.location).exists():
-            with sightings.Sightings(self._store.database.location) as seen:
+        if seen := sightings.existing(self.location):
+            with seen:
                 for identity, heir in heirs.items():
                     if identity != heir:
                         seen.reassign([identity], heir)
                 if gone:
                     seen.forget(gone)
+        if gone:  # last, since it takes long, and the next reader would do it after a power cut
+            self._refresh_index()
 
     def _enroll_aside(
         self, item: Prepared | Enrollment, force: bool, newcomers: set[int]

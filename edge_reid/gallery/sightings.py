@@ -78,6 +78,7 @@ class Sighting:
         return {
             "event": self.id.hex(), "time": self.time, "identity": self.name,
             "score": round(self.score, 4), "status": self.status, "gate": self.gate,
+            "id": self.identity.hex() if self.identity else None,
         }  # fmt: skip
 
 
@@ -280,9 +281,14 @@ class Sightings:
 
     def _page(self, tests: Mapping[str, object], order: str, limit: int) -> list[Sighting]:
         given = {test: value for test, value in tests.items() if value is not None}
-        where = " AND ".join(given) or "true"
+        where = " AND ".join(given) or "1"
         return self._select(f"WHERE {where} ORDER BY {order} LIMIT ?", *given.values(), limit)
 
     def _select(self, clauses: str, *values: object) -> list[Sighting]:
         rows = self._file.rows(f"{SELECT} {clauses}", *values)
         return [replace(Sighting(*row), has_crop=bool(row[-1])) for row in rows]
+
+
+def existing(gallery: str | os.PathLike[str]) -> Sightings | None:
+    """None until `watch` has made the file."""
+    return Sightings(gallery) if path_of(gallery).exists() else None

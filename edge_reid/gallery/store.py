@@ -149,7 +149,11 @@ class Store:
             if isinstance(blob, bytes) and zlib.crc32(blob) == crc:
                 return blob
         name = self.name(self.database.value("SELECT identity FROM photos WHERE number = ?", photo))
-        cure = "run `edge-reid gallery rebuild`" if what == "codes" else "remove it and enrol again"
+        cure = "run `edge-reid gallery rebuild`"
+        if what != "codes" and self.database.has_table("sync"):
+            cure = "sync into a new gallery file, since removing it would erase it at every gate"
+        elif what != "codes":
+            cure = "remove it and enrol again"
         kind = GalleryError if rows else GoneError
         raise kind(f"{self.path} is damaged in the {what} of {name!r}: {cure}")
 

@@ -7,6 +7,7 @@ import pytest
 
 from edge_reid import Gallery
 from edge_reid.cli.sync import syncing
+from edge_reid.fleet.follow import in_background
 from tests.station.serving import Client, started
 
 
@@ -72,6 +73,32 @@ def test_a_gallery_enters_another_fleet_only_when_told_to(cli, fleet, gates, enr
     assert fleet.settle(stranger) == ["stranger"]
     assert cli("sync", gates[0], fleet.url, "--join").status == 0
     assert len(fleet.settle(stranger, gates[0])) == 5
+
+
+def test_sites_that_began_as_copies_of_one_gallery_are_not_one_fleet(cli, fleet, blocks):
+    other_site = shutil.copy(blocks, fleet.folder / "lyon.db")
+    fleet.sync(blocks)
+    fleet.restore("template0")
+    fleet.sync(other_site)
+    assert "--join" in cli("sync", blocks, fleet.url).stderr
+
+
+def test_a_sync_in_the_background_pools_no_unrelated_gallery(fleet, gates, enroll):
+    enroll(scratch := fleet.folder / "scratch.db", "trial", 4)
+    with Gallery(scratch) as gallery, in_background(gallery, fleet.url, fleet.told.append) as done:
+        eventually(lambda: fleet.told)
+        assert ("has never synced" in fleet.told[0], done()) == (True, False)
+    assert "trial" not in fleet.settle(gates[0])
+    with Gallery(gates[1]) as gallery, in_background(gallery, fleet.url, print) as done:
+        assert done()
+
+
+def test_a_new_gate_enrols_no_stranger_before_its_first_sync(cli, fleet, gates, photo, tmp_path):
+    Gallery(tmp_path / "new.db").close()
+    shutil.copytree(photo(1).parent, tmp_path / "inbox")
+    url = fleet.server.url("no_such_database")
+    seen = cli("watch", "new.db", "inbox", "--once", "--auto-enroll", "--json", "--sync", url)
+    assert [each["status"] for each in seen.records] == ["near-miss"] * 3
 
 
 def test_a_read_only_role_follows_and_keeps_its_own_changes(cli, fleet, gates, enroll, answer):

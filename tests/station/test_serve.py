@@ -156,8 +156,10 @@ def test_near_misses_wait_until_a_person_settles_them(http, blocks, photo):
     likely = http("GET", "/api/sightings/1/explain").json["evidence"][0]["id"]
     assert http("POST", "/api/sightings/1/enroll", identity="twin").status == 409
     assert http("POST", "/api/sightings/1/assign", id=likely).json["identity"] == "block-1"
-    assert http("POST", "/api/sightings/1/dismiss").status == 409
+    assert http("POST", "/api/sightings/1/dismiss").json["identity"] is None
+    assert http("POST", "/api/sightings/1/assign", id=likely).json["status"] == "named"
     assert http("POST", "/api/sightings/2/enroll", identity="eight").json["status"] == "enrolled"
+    assert http("POST", "/api/sightings/2/dismiss").status == 409
     assert http("POST", "/api/match", photo(8, 1)).json["identity"] == "eight"
     assert http("POST", "/api/sightings/3/dismiss").json["status"] == "unknown"
     assert waiting() == ([], None)

@@ -115,6 +115,7 @@ async function sighting(number, section) {
     view.append(h("p.empty", "Its picture is not kept."));
   }
   if (seen.status === "near-miss") view.append(acting("Cannot tell: leave it unknown", "dismiss"));
+  if (seen.status === "named") view.append(acting("Not this object: make it unknown", "dismiss"));
   if (seen.id) view.append(h("a.button", { href: `#/gallery/${seen.id}` }, "This object's history"));
   return view;
 }

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 PATIENCE = 300  # seconds: a Pi Zero loads slowly, and TensorRT may build an engine
 PIP = f"{shlex.quote(sys.executable)} -m pip"
@@ -33,6 +34,7 @@ def ask(code: str) -> Answer:
     try:
         done = subprocess.run(
             [sys.executable, "-c", code],
+            cwd=Path(__file__).parents[3],  # from a checkout, Python would import that instead
             capture_output=True,
             text=True,
             errors="replace",

@@ -54,8 +54,7 @@ class Desk:
     def sightings(self) -> sightings.Sightings | None:
         """None until `watch` has made the file, which it may do at any time."""
         with self._opening:
-            if self._sightings is None and sightings.path_of(self.gallery.path).exists():
-                self._sightings = sightings.Sightings(self.gallery.path)
+            self._sightings = self._sightings or sightings.existing(self.gallery.location)
             return self._sightings
 
     def identity(self, identity_id: str) -> Identity:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Path, Query
 
-from edge_reid.gallery.sightings import ENROLLED, NEAR_MISS, UNKNOWN, Sighting, Sightings
+from edge_reid.gallery.sightings import ENROLLED, UNKNOWN, UNREADABLE, Sighting, Sightings
 from edge_reid.station.service import shapes
 from edge_reid.station.service.desk import Desk
 from edge_reid.station.service.gallery_routes import EXPLAINED, PAGE, Force, Jpeg, Limit, Name
@@ -66,18 +66,17 @@ def sightings(desk: Desk) -> APIRouter:
         def enroll() -> shapes.Sighting:
             log = _found(desk, number)[0]
             new = desk.enroll(identity, _crop(desk, number), force)
-            return _shown(desk, log.assign(number, bytes.fromhex(new.id), new.identity, ENROLLED))[
-                0
-            ]
+            assigned = log.assign(number, bytes.fromhex(new.id), new.identity, ENROLLED)
+            return _shown(desk, assigned)[0]
 
         return await desk.changing(enroll)
 
     @router.post("/{number}/dismiss")
     def dismiss_sighting(number: Number) -> shapes.Sighting:
-        """Leave a near miss as unknown, so that it waits no longer."""
+        """Make it unknown: a near miss that is to wait no longer, or one with a wrong name."""
         log, seen = _found(desk, number)
-        if seen.status not in (NEAR_MISS, UNKNOWN):
-            raise HTTPException(409, f"this sighting is no near miss: it is {seen.status}")
+        if seen.status in (ENROLLED, UNREADABLE):
+            raise HTTPException(409, f"this sighting cannot become unknown: it is {seen.status}")
         return _shown(desk, log.assign(number, None, None, UNKNOWN))[0]
 
     return router

@@ -1,6 +1,7 @@
 """A folder into which photos arrive. Each is one object, and is reported once, restarts or not."""
 
 import os
+import stat
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from edge_reid import images
-from edge_reid.data.folders import find_photos
+from edge_reid.data.folders import find_photos, is_folder
 from edge_reid.errors import PhotoError, UsageError
 from edge_reid.gallery.sightings import Receipt, Sightings
 from edge_reid.station.watch.passes import Pass
@@ -34,6 +35,8 @@ def _stamp(path: Path) -> tuple[int, int] | None:
         status = path.stat()
     except OSError:
         return None
+    if stat.S_ISDIR(status.st_mode):  # which is listed only if it cannot be read
+        return None
     return status.st_size, status.st_mtime_ns
 
 
@@ -53,10 +56,12 @@ def arrivals(
     last_round = False
     while True:
         start = time.monotonic()
-        stamps = {path: stamp for path in find_photos([folder]) if (stamp := _stamp(path))}
-        stamps.pop(folder, None)  # listed if it cannot be read
+        listed = find_photos([folder])
+        stamps = {path: stamp for path in listed if (stamp := _stamp(path))}
         present = {Receipt(key, os.fsencode(path), *stamp): path for path, stamp in stamps.items()}
-        if present and (gone := done - present.keys()):  # an empty one may be a lost mount
+        # An empty folder may be a lost mount.
+        whole = stamps and not any(is_folder(path) for path in listed if path not in stamps)
+        if whole and (gone := done - present.keys()):
             sightings.drop_receipts(gone)
             done -= gone
         now = time.monotonic()

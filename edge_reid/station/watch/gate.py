@@ -1,7 +1,7 @@
 """What a pass showed: the frames' answers combined into one sighting."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +27,7 @@ from edge_reid.station.watch.quality import SMEARED, smear
 # Times the model's threshold.
 SURE = 1.5  # a name from the best frame that needs no second opinion
 NEAR = 0.5  # strangers rarely reach it, and poor photos of enrolled objects often do
+GLOBAL_NEAR = 0.9  # the same without `local`, where strangers score not far below the threshold
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,15 @@ class GateGallery(Gallery):
 
 class Gate:
     def __init__(
-        self, name: str, gallery: GateGallery, sightings: Sightings, enrolls: bool
+        self,
+        name: str,
+        gallery: GateGallery,
+        sightings: Sightings,
+        may_enroll: Callable[[], bool] | None,
     ) -> None:
-        self.name, self.gallery, self.sightings, self._enrolls = name, gallery, sightings, enrolls
+        """With `may_enroll`, strangers are enrolled once it says that the gallery is whole."""
+        self.name, self.gallery, self.sightings = name, gallery, sightings
+        self._may_enroll = may_enroll
         # The first match loads the kernels, and no object should wait for that.
         self.knows(np.random.default_rng(0).integers(0, 256, (240, 400, 3), np.uint8))
 
@@ -90,12 +97,13 @@ class Gate:
     def _answer(self, found: Pass) -> Answer:
         if not found.crops:
             return Answer(UNREADABLE)
-        model = self.gallery.model
+        model, photos = self.gallery.read(lambda mirror: (mirror.model, mirror.matcher.photos))
         threshold = model.manifest.threshold
+        near = (NEAR if model.encoder.has_local else GLOBAL_NEAR) * threshold.at(photos)
         seen = [self.gallery.identify(found.crops[0])]
-        if seen[0][0].identity is None or seen[0][0].score < SURE * threshold.base:
+        if seen[0][0].identity is None or seen[0][0].score < SURE * threshold.at(photos):
             seen += map(self.gallery.identify, found.crops[1:])
-        answer = combine([match for match, _ in seen], NEAR * threshold.base)
+        answer = combine([match for match, _ in seen], near)
         if answer.status == NAMED:
             identity = seen[answer.view][1]  # None if it was removed this very moment
             return replace(answer, id=identity) if identity else Answer(UNKNOWN)
@@ -104,10 +112,10 @@ class Gate:
         photo = Photo(found.crops[0])
         if not is_findable(photo, model.encoder.encode(photo), model.encoder, threshold):
             return Answer(UNREADABLE, answer.score)
-        if not self._enrolls:
+        if self._may_enroll is None:
             return answer
         # A poor view of an enrolled object also scores low, and must not become its twin.
-        if found.filled < FILLED or smear(photo.grey) > SMEARED:
+        if found.filled < FILLED or smear(photo.grey) > SMEARED or not self._may_enroll():
             return Answer(NEAR_MISS, answer.score)
         name = f"auto-{found.time:%Y%m%d}-{secrets.token_hex(5)}"  # no two gates choose alike
         try:

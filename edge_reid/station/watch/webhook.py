@@ -98,7 +98,7 @@ class Webhook:
             if fault and (last or not wait):
                 later = "at the next start" if last else "until it takes them"
                 self._say(f"{self._receiver.name}: {fault}. Sightings are sent again {later}.")
-            elif wait and not fault:
+            elif wait and not fault and not self._stop.is_set():
                 self._say(f"{self._receiver.name} takes sightings again.")
             wait = min(max(2 * wait, FIRST_WAIT), LONGEST_WAIT) if fault else 0.0
             if fault:

@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import signal
 
 import cv2
@@ -77,6 +78,23 @@ def test_a_folder_s_photos_are_reported_once_across_restarts(cli, blocks, photo,
     (inbox / "b.jpg").write_bytes(photo(1, 1).read_bytes())
     second = cli("watch", blocks, inbox, "--once", "--json", "--roi", "10,10,460,270")
     assert (second.status, shown(second.records)) == (0, ["block-1"])
+
+
+def test_a_sub_folder_that_fails_to_list_once_is_not_reported_again(
+    cli, blocks, photo, tmp_path, monkeypatch
+):
+    def scandir(path, real=os.scandir):
+        return real(path / "absent" if path.name == "share" else path)
+
+    for block, folder in enumerate(("in", "in/share")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.jpg").write_bytes(photo(block, 1).read_bytes())
+    words = ("watch", blocks, "in", "--once", "--json")
+    assert len(cli(*words).records) == 2
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", scandir)
+        assert cli(*words).records == []
+    assert cli(*words).records == []
 
 
 def test_a_running_watch_waits_for_a_whole_photo_sees_enrolments_and_ends_cleanly(
