@@ -30,7 +30,7 @@ from edge_reid.errors import EdgeReidError, UsageError
 
 INTERRUPTED = 130  # the status that shells give a Ctrl-C
 # These spread photos over the cores, so the libraries' own pools of threads would only spin.
-PHOTO_BY_PHOTO = {"enroll", "match", "watch", "serve", "sync", "profile", "gallery"}
+PHOTO_BY_PHOTO = {"enroll", "match", "watch", "serve", "sync", "evaluate", "profile", "gallery"}
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -11,7 +11,7 @@ import typer
 
 from edge_reid.errors import MissingExtraError
 
-TRAINING_MODULES = ("torch", "tomli")
+TRAINING_MODULES = ("torch", "safetensors")
 
 
 def plain(text: object) -> str:

@@ -1,5 +1,6 @@
 """A throwaway gallery for scoring any encoder through the matcher that `match` uses."""
 
+import os
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -40,7 +41,7 @@ class ScratchGallery:
         self.owner_of: dict[str, int] = {}
         self.accepted = np.zeros(0, np.bool_)  # by row: whether `enroll` would have taken it
         self._file, self._turn = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        self._ends = [0]
+        self._spans: list[tuple[int, int]] = []  # start and size of each row's codes and picture
 
     def __enter__(self) -> "ScratchGallery":
         return self
@@ -79,18 +80,22 @@ class ScratchGallery:
             self.samples.append(sample)
         self.accepted = accepted[: matcher.rows]
 
-    def add(self, codes: Codes, stored_copy: bytes, owner: int) -> None:
+    def add(self, codes: Codes, stored_copy: bytes | int, owner: int) -> None:
+        """In place of a picture, `stored_copy` may be the row that has it."""
         if self.matcher.encoder.has_local:
-            self._write(codes.to_bytes(), stored_copy)
+            self._spans.append(self._write(codes.to_bytes()))
+            if isinstance(stored_copy, int):
+                self._spans.append(self._spans[2 * stored_copy + 1])
+            else:
+                self._spans.append(self._write(stored_copy))
         self.matcher.add(codes, owner)
 
-    def _write(self, *parts: bytes) -> None:
+    def _write(self, part: bytes) -> tuple[int, int]:
         with self._turn:
-            self._file.seek(self._ends[-1])
-            for part in parts:
-                self._ends.append(self._ends[-1] + self._file.write(part))
+            return self._file.seek(0, os.SEEK_END), self._file.write(part)
 
     def _read(self, part: int) -> bytes:
+        start, size = self._spans[part]
         with self._turn:
-            self._file.seek(self._ends[part])
-            return self._file.read(self._ends[part + 1] - self._ends[part])
+            self._file.seek(start)
+            return self._file.read(size)

@@ -3,6 +3,7 @@
 import copy
 import io
 import logging
+import platform
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -70,6 +71,10 @@ def convert(
 
             return seal(to_tflite(net, samples, precision, batch, limit, rounded))
     except ImportError as error:
+        if target == "tflite" and platform.machine() == "aarch64":
+            raise ExportError(
+                "TFLite's converter has no build for ARM Linux: export on a PC, or to onnx"
+            ) from error
         raise MissingExtraError(f"Export to {target}", "train") from error
     except Exception as error:  # the converters' errors share no narrower base
         raise ExportError(

@@ -17,7 +17,7 @@ from edge_reid.export.retakes import rounds
 from edge_reid.export.samples import net_inputs, self_test_rows
 from edge_reid.files import staged
 from edge_reid.model.encoder import Encoder
-from edge_reid.model.file import Model, pack_model
+from edge_reid.model.file import MAX_BYTES, Model, pack_model
 from edge_reid.model.fusion import CONCAT, FUSION_NET, LEARNED, NN_TRIPLET
 from edge_reid.model.heads import choose_heads
 from edge_reid.model.members import CNN, JUDGE, LOCAL, choose_members
@@ -28,6 +28,7 @@ from edge_reid.train.nets import is_delicate, one_torch_thread, torch_encoder
 from edge_reid.train.run import FITTING, Run, held_out_photos, kept_photos, load_run
 
 LOCAL_BATCH = 16  # a TFLite net's fixed batch; every look asks for a multiple of it
+PASSES = 8  # over a net's rows, which bounds the memory of a large one
 FINER = {"int8": "fp16", "fp16": "fp32"}
 
 
@@ -56,6 +57,11 @@ def export(folder: Path, recipe: Recipe, out: Path) -> Exported:
     with held_out_photos(folder, run) as samples, TemporaryDirectory() as temp, one_torch_thread():
         inputs = net_inputs(chosen, rounds(samples, Path(temp)))
         blobs = _convert(run, chosen, fusion, inputs, recipe)
+        if (size := sum(map(len, blobs.values()))) > MAX_BYTES:
+            raise ExportError(
+                f"nothing was written: the nets take {size:,} bytes, and the limit is "
+                f"{MAX_BYTES:,}. Try a lower --precision, or fewer --heads."
+            )
         nets = {net: load_net(recipe.target, blob) for net, blob in blobs.items()}
         # Both sides of the comparison get this fusion, or it would measure the luck of two fits.
         fused, originals = fit_encoder(fusion, Encoder(chosen.members, nets), fitting, 0), run.nets
@@ -142,7 +148,10 @@ def _check_bits(
     agreement = {}
     for net, rows in inputs.items():
         unseen = _halves(rows)[1]
-        before, after = (encoder.nets[net](unseen) for encoder in (trained, exported))
+        before, after = (
+            np.concatenate([encoder.nets[net](some) for some in np.array_split(unseen, PASSES)])
+            for encoder in (trained, exported)
+        )
         agreement[net] = float(np.mean(((before > 0) == (after > 0)) & np.isfinite(after)))
         if agreement[net] < recipe.bit_agreement:
             raise ExportError(

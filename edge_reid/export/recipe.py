@@ -5,10 +5,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, get_args
 
-import tomli
-
 from edge_reid.errors import UsageError
-from edge_reid.evaluate.boards import named_board
+from edge_reid.evaluate.boards import named_board, tomllib
 from edge_reid.model.file import ASSETS
 from edge_reid.model.fusion import FUSIONS
 from edge_reid.model.members import MEMBERS, Member, choose_members
@@ -79,7 +77,7 @@ def _check_choice(key: str, value: object, kind: object) -> None:
 
 def _parse(file: Path) -> dict[str, Any]:
     try:
-        return tomli.loads(file.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"cannot read the recipe {file}: {error.strerror}") from error
     except ValueError as error:

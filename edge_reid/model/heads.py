@@ -17,10 +17,6 @@ class Architecture:
     stride: int  # pixels to a cell of the last map
     copies: int = 1  # backbones, each trained on its own
 
-    @property
-    def name(self) -> str:
-        return f"{self.backbone}-{f'{self.heads}x{self.bits}' if self.heads else 'ide'}"
-
 
 @dataclass(frozen=True)
 class Head:

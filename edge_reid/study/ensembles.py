@@ -8,6 +8,7 @@ import numpy as np
 from edge_reid.data.samples import Sample
 from edge_reid.evaluate.calibration import global_threshold
 from edge_reid.evaluate.metrics import rank
+from edge_reid.evaluate.protocol import Masks
 from edge_reid.evaluate.scratch import code_matcher
 from edge_reid.model.codes import pack_signs
 from edge_reid.model.encoder import Encoder
@@ -18,13 +19,16 @@ from edge_reid.study.folds import Fold
 from edge_reid.train.fusions import hamming
 
 CHUNK = 256  # queries whose distances are held at once
+BLOCK = 1024  # photos of the gallery that are widened at once
 
 
 def squared_euclidean(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """[a, d] and [b, d] -> [a, b]. Of float16 values, float64 rounds too little to split a tie."""
-    first, second = first.astype(np.float64), second.astype(np.float64)
-    lengths = np.square(first).sum(axis=1)[:, None] + np.square(second).sum(axis=1)
-    return np.maximum(lengths - 2 * first @ second.T, 0)
+    first, apart = first.astype(np.float64), np.empty((len(first), len(second)))
+    for start in range(0, len(second), BLOCK):
+        block = second[start : start + BLOCK].astype(np.float64)
+        apart[:, start : start + BLOCK] = np.square(block).sum(axis=1) - 2 * (first @ block.T)
+    return np.maximum(apart + np.square(first).sum(axis=1)[:, None], 0)
 
 
 SPACES = {"hamming": hamming, "euclidean": squared_euclidean}
@@ -51,7 +55,7 @@ class Bench:
     ) -> None:
         """`outputs` holds an array by name, with a row for each of the fold's `encoded` photos."""
         self.labels, self.fold, self.outputs = labels, fold, dict(outputs)
-        self._cameras = np.array([sample.camera for sample in samples], object)
+        self._samples, self._masks = samples, Masks([samples[at] for at in fold.gallery])
         self._encoded = fold.encoded
 
     def rows(self, name: str, photos: np.ndarray) -> np.ndarray:
@@ -59,9 +63,7 @@ class Bench:
 
     def visible(self, query: int) -> np.ndarray:
         """The gallery's photos, less those of the query's own identity and camera."""
-        gallery, camera = self.fold.gallery, self._cameras[query]
-        own = self.labels[gallery] == self.labels[query]
-        return ~(own & (self._cameras[gallery] == camera) & (camera is not None))
+        return ~self._masks.of(self._samples[query])[1]
 
     def first_ranks(self, space: str, ensembles: Sequence[Ensemble]) -> dict[Ensemble, np.ndarray]:
         """For each query, the rank of its first true match."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import cycle
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -104,7 +105,7 @@ def _members(results: Figures) -> Iterator[Element]:
     def curves(space: str) -> Element:
         across = plain_axis("k", RANKS[0], RANKS[-1], step=1)
         chart = Chart("Rank-k of each member", across, plain_axis("Rank-k", 0, 1), half=True)
-        for (name, row), colour in zip(results["members"].items(), COLOURS, strict=False):
+        for (name, row), colour in zip(results["members"].items(), cycle(COLOURS)):
             ranks = {k: row[space][f"rank{k}"] for k in RANKS}
             chart.band([(k, min(r["folds"]), max(r["folds"])) for k, r in ranks.items()], colour)
             chart.curve([(k, rank["mean"]) for k, rank in ranks.items()], colour)

@@ -42,7 +42,8 @@ class Mixer(nn.Module):
 
     def __init__(self, bits: int) -> None:
         super().__init__()
-        inputs, outputs = bits // PLACES, FUSED_BITS // PLACES
+        self.missing = -bits % PLACES  # a head may have fewer bits than there are places
+        inputs, outputs = (bits + self.missing) // PLACES, FUSED_BITS // PLACES
         self.direct = nn.Linear(inputs, outputs, bias=False)
         self.bent = nn.Sequential(
             nn.Linear(inputs, MIXER_HIDDEN, bias=False),
@@ -51,6 +52,7 @@ class Mixer(nn.Module):
         )
 
     def forward(self, joined: Tensor) -> Tensor:
+        joined = nn.functional.pad(joined, (0, self.missing)) if self.missing else joined
         places = joined.reshape(-1, self.direct.in_features, PLACES).mT
         return (self.direct(places) + self.bent(places)).flatten(1)
 

@@ -9,6 +9,7 @@ from edge_reid.train.loop import apply, device
 from edge_reid.train.sampling import Numbers
 
 WEIGHTS = "inception_v3.tv_in1k"
+MIDDLE = (127.5,) * 3  # unlike the other backbones, it takes RGB from -1 to 1
 POOLED = 2048
 # The paper gives neither. The rate of its other nets would undo the pretraining.
 SCHEDULE = paper.Schedule(batch=32, rate=1e-4, chunk=16, mixed=True, scaled=False)
@@ -21,7 +22,9 @@ SAMPLE = 128  # photos that the principal components are taken over
 def paper_net() -> paper.PaperNet:
     """RGB float32[n, 3, 299, 299] -> bits."""
     head = paper.dense(POOLED, paper.HIDDEN, paper.HIDDEN, paper.EMBEDDING)
-    layers = nn.Sequential(pretrained.Normalise(), pretrained.backbone(WEIGHTS), *head)
+    layers = nn.Sequential(
+        pretrained.Normalise(MIDDLE, MIDDLE), pretrained.backbone(WEIGHTS), *head
+    )
     return paper.PaperNet(layers, SCHEDULE)
 
 

@@ -13,8 +13,7 @@ from edge_reid.features import pairs
 from edge_reid.features.sampling import STEPS
 from edge_reid.features.surface import detail_map, log_image, scaling
 from edge_reid.search.align import align
-from edge_reid.train.loop import device, optimise
-from edge_reid.train.patches import fast_precision
+from edge_reid.train.loop import device, fast_precision, optimise
 
 CROP = 64
 CELLS = pairs.CELL_MIDDLES

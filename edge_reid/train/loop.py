@@ -29,6 +29,12 @@ def half_type() -> torch.dtype | None:
     return torch.bfloat16 if flags.get("avx512_bf16") or flags.get("amx_bf16") else None
 
 
+def fast_precision(wanted: bool = True) -> torch.autocast:
+    """bfloat16 where the hardware has it, which unlike float16 needs no scaling of the loss."""
+    enabled = wanted and half_type() == torch.bfloat16
+    return torch.autocast(device().type, torch.bfloat16, enabled=enabled)
+
+
 def stacked(rows: Iterable[np.ndarray]) -> np.ndarray:
     """As np.stack, but in a temporary file, so that a data set need not fit in memory."""
     with TemporaryFile() as file:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from tqdm import trange
 
 from edge_reid.train import ranks
-from edge_reid.train.loop import apply, batch_of, device, staged
+from edge_reid.train.loop import apply, batch_of, device, fast_precision, staged
 from edge_reid.train.losses import triplet_loss
 from edge_reid.train.sampling import Numbers, draw_triplets
 
@@ -126,7 +126,7 @@ def fit(
     chunks = math.ceil(schedule.batch / ranks.count() / schedule.chunk)
 
     def embed(rows: Tensor, layers: nn.Module = net.layers) -> Tensor:
-        with torch.autocast("cuda", torch.bfloat16, enabled=schedule.mixed and rows.is_cuda):
+        with fast_precision(schedule.mixed and rows.is_cuda):
             return layers(net.scaled(rows)).float()
 
     def descend(batch: np.ndarray) -> None:

@@ -19,7 +19,7 @@ from edge_reid.features.points import (
 from edge_reid.features.sampling import STEPS
 from edge_reid.features.surface import log_image, scaling
 from edge_reid.search.index import KEY_BITS
-from edge_reid.train.loop import device, optimise
+from edge_reid.train.loop import device, fast_precision, optimise
 
 BITS = 128
 BATCH = 768
@@ -81,15 +81,6 @@ def fit(net: nn.Module, pairs: np.ndarray, seed: int, steps: int, rate: float) -
         return _loss(outputs[:, 0].float(), outputs[:, 1].float())
 
     optimise(net, loss_of_step, steps, rate, "local")
-
-
-def fast_precision() -> torch.autocast:
-    """bfloat16 where the hardware has it."""
-    kind = device().type
-    native = (
-        torch.cuda.is_bf16_supported() if kind == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    )
-    return torch.autocast(kind, torch.bfloat16, enabled=native)
 
 
 def _loss(query: Tensor, enrolled: Tensor) -> Tensor:

@@ -127,7 +127,8 @@ def make_plan(
     recipe = None
     if CNN in names:
         photos = dataset.train + dataset.unsplit
-        recipe = options.applied(RECIPES[preset].lengthened(len(photos))).shaped(_aspect(photos))
+        recipe = options.applied(RECIPES[preset]).shaped(_aspect(photos))
+        recipe = recipe if options.epochs else recipe.lengthened(len(photos))
         offered[CNN] = member_of(recipe.architecture, recipe.size)
     elif given := options.given():
         raise UsageError(f"--{next(iter(given))} is for the {CNN} member: add that to --members")

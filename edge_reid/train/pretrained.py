@@ -1,6 +1,6 @@
 """Backbones as trained on ImageNet, through timm."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -41,10 +41,10 @@ class Normalise(nn.Module):
     level: Tensor
     gain: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, level: Sequence[float] = LEVEL, spread: Sequence[float] = SPREAD) -> None:
         super().__init__()
-        self.register_buffer("level", torch.tensor(LEVEL)[:, None, None])
-        self.register_buffer("gain", 1 / torch.tensor(SPREAD)[:, None, None])
+        self.register_buffer("level", torch.tensor(level)[:, None, None])
+        self.register_buffer("gain", 1 / torch.tensor(spread)[:, None, None])
 
     def forward(self, pixels: Tensor) -> Tensor:
         return (pixels - self.level) * self.gain

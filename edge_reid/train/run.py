@@ -16,13 +16,15 @@ from torch import nn
 
 from edge_reid import images
 from edge_reid.data.layouts import read_identity_folders
+from edge_reid.data.reading import each_readable, stop
 from edge_reid.data.samples import Sample
 from edge_reid.data.simulate import PRESETS, simulate
-from edge_reid.errors import DatasetError, ModelError, PhotoError, UsageError
+from edge_reid.errors import DatasetError, MissingExtraError, ModelError, PhotoError, UsageError
 from edge_reid.files import staged_folder
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.file import ASSETS, join_seen, split_seen
 from edge_reid.model.manifest import Manifest
+from edge_reid.parallel import in_order
 from edge_reid.train.nets import new_nets, torch_encoder
 
 BUILT_IN_RUN = ASSETS / "run"
@@ -56,6 +58,8 @@ def load_run(folder: Path) -> Run:
         return Run(manifest, nets, split_seen((folder / SEEN).read_bytes()))
     except ModelError as error:
         raise ModelError(f"cannot use the run {folder}: {error}") from error
+    except MissingExtraError:
+        raise
     except Exception as error:  # zipfile, numpy and torch share no narrower base
         raise ModelError(f"the run {folder} is damaged: {' '.join(str(error).split())}") from error
 
@@ -75,11 +79,10 @@ def kept_photos(folder: Path, part: str) -> tuple[Sample, ...]:
         samples = read_identity_folders(folder / part)
     except DatasetError as error:
         raise ModelError(f"the run {folder} is damaged: {error}") from error
-    for sample in samples:
-        try:
-            images.load(sample.path)
-        except PhotoError as error:
-            raise ModelError(f"the run {folder} is damaged: {sample.path}: {error}") from error
+    try:
+        list(each_readable(lambda sample: len(images.load(sample.path)), samples, "checking", stop))
+    except PhotoError as error:
+        raise ModelError(f"the run {folder} is damaged: {error}") from error
     if not 2 <= len({sample.identity for sample in samples}) < len(samples):
         raise ModelError(f"the run {folder} is damaged: photos are missing from {part}")
     return samples
@@ -153,7 +156,8 @@ def _write(folder: Path, run: Run, photos: Mapping[str, Sequence[Sample]], half:
     (folder / MANIFEST).write_text(run.manifest.to_json("run"))
     for part, samples in photos.items():
         numbers: dict[str, int] = {}  # names could be anything, so folders are numbered
-        for position, sample in enumerate(samples):
+        loaded = in_order(lambda sample: images.load(sample.path), samples)
+        for position, (sample, pixels) in enumerate(zip(samples, loaded, strict=True)):
             identity = numbers.setdefault(sample.identity, len(numbers))
             path = folder / part / f"{identity:04d}" / f"{position:05d}.jpg"
-            keep_photo(path, images.load(sample.path))
+            keep_photo(path, pixels)

@@ -21,6 +21,10 @@ def rank1(distances, labels=LABELS):
     return np.mean(labels[(distances + 1e9 * np.eye(len(labels))).argmin(axis=1)] == labels)
 
 
+def test_our_fusion_net_takes_any_whole_number_of_words():
+    assert as_function(fusions.Mixer(192))(outputs(1, 0, bits=192)).shape == (180, 2048)
+
+
 def test_hamming_counts_the_signs_that_differ():
     assert hamming(np.array([[1, -2, 0, 3]]), np.array([[2, 1, -1, 0], [1, 0, 0, 1]])).tolist() == [
         [2, 0]

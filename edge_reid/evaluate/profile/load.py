@@ -64,4 +64,7 @@ def pad(gallery: ScratchGallery, size: int) -> None:
             local=codes.local ^ np.bitwise_and.reduce(noise),
             offsets=rng.permutation(codes.offsets),
         )
-        gallery.add(filler, picture, owner=len(gallery.owner_of) + at)
+        earlier = gallery.matcher.rows - len(pool)
+        gallery.add(
+            filler, picture if at < len(pool) else earlier, owner=len(gallery.owner_of) + at
+        )

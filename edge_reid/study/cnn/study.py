@@ -102,10 +102,15 @@ class _Nets:
         self.folder, self.plan, self.trial, self.say = folder, plan, trial, say
         self.labels = np.unique([sample.identity for sample in train], return_inverse=True)[1]
 
+        # With no split given, the queries are the gallery's photos, and are encoded once.
+        tested = trial.queries + trial.gallery
+        rows = {sample: row for row, sample in enumerate(dict.fromkeys(tested))}
+        self.order = [rows[sample] for sample in tested]
+
         @lru_cache(1)
         def photos(size: str) -> tuple[np.ndarray, np.ndarray]:
             member = Member(CNN, size, 0)
-            return features_of(member, train), features_of(member, trial.queries + trial.gallery)
+            return features_of(member, train), features_of(member, [*rows])
 
         self.photos = photos
 
@@ -117,7 +122,9 @@ class _Nets:
         path, outputs = (self.folder / f"{self.stem(row)}.{end}" for end in ("json", "npy"))
         figures = read_json(path)
         if not (figures and outputs.exists()):
-            write_json(path, figures := self._train(row, outputs))
+            checkpoints = Checkpoints(path.with_suffix(".checkpoints"), self.say)
+            write_json(path, figures := self._train(row, outputs, checkpoints))
+            checkpoints.discard()
         return figures
 
     def joined(self, rows: Sequence[Row]) -> Figures:
@@ -125,20 +132,18 @@ class _Nets:
         parts = [np.load(self.folder / f"{self.stem(row)}.npy", "r") for row in rows]
         return ranked(parts, self.trial) | {"macs": self.figures(rows[0])["macs"]}
 
-    def _train(self, row: Row, path: Path) -> Figures:
+    def _train(self, row: Row, path: Path, checkpoints: Checkpoints) -> Figures:
         recipe, plan = row.recipe, self.plan
         member = member_of(recipe.architecture, recipe.size)
         net, (trained, tested) = net_of(member), self.photos(member.input)
-        checkpoints = Checkpoints(self.folder / f"{path.stem}.checkpoints", self.say)
         seconds = fitting.fit(
             net, trained, self.labels, recipe, plan.seed + row.copy, plan.deep_steps, checkpoints
         )
         self.say(f"Trained {recipe.net}, {row.name} of the {row.part} part, in {seconds:,.0f} s.")
         net.to(device())
-        outputs = apply(lambda rows: net(rows).half(), torch.from_numpy(tested)).numpy()
+        outputs = apply(lambda rows: net(rows).half(), torch.from_numpy(tested)).numpy()[self.order]
         with staged(path) as draft, draft.open("wb") as file:
             np.save(file, outputs)
-        checkpoints.discard()
         found = ranked(np.split(outputs, len(member.heads), axis=1), self.trial)
         average = {
             space: {key: fmean(head[space][key] for head in found["alone"]) for key in figures}
