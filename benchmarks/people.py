@@ -21,6 +21,7 @@ from edge_reid.model.codes import pack_signs
 from edge_reid.model.file import load_model
 from edge_reid.model.heads import cost
 from edge_reid.model.members import CNN
+from edge_reid.parallel import in_order
 from edge_reid.progress import progress
 from edge_reid.search.sieve import Sieve
 from edge_reid.study.cnn.ranking import ranked
@@ -61,7 +62,7 @@ def run(sources: Sources) -> Iterator[Target]:
         for target in ("onnx", "tflite"):
             yield from exported(sources.market, folder / name, target, scores[name]["hamming"])
     yield from edge(folder, trial, scores)
-    pad = partial(padding, runs["ensemble"], dataset, PADDED - len(trial.gallery))
+    pad = partial(padding, folder / "ensemble" / "onnx.reid", dataset, PADDED - len(trial.gallery))
     padded = kept(folder / "ensemble" / "padding.npy", pad)
     yield from search(trial, pack_signs(outputs["ensemble"]), padded)
 
@@ -79,12 +80,14 @@ def tested(run: Run, trial: Trial, folder: Path) -> np.ndarray:
     return kept(folder / "outputs.npy", lambda: outputs_of(run, features_of(member, samples)))
 
 
-def padding(run: Run, dataset: Dataset, count: int) -> np.ndarray:
-    """The codes of augmented training photos."""
-    photos = features_of(run.manifest.members[0], dataset.train)
-    batches = Batches(photos, np.zeros(len(photos), int), replace(RECIPES["default"], batch=256), 0)
-    steps = progress(range(-(-count // batches.size)), "padding")
-    return np.vstack([pack_signs(outputs_of(run, batches.at(step)[0])) for step in steps])[:count]
+def padding(path: Path, dataset: Dataset, count: int) -> np.ndarray:
+    """The codes of augmented training photos, by an export, which is faster than torch."""
+    encoder = load_model(path).encoder
+    photos = features_of(encoder.members[0], dataset.train)
+    batches = Batches(photos, np.zeros(len(photos), int), replace(RECIPES["default"], batch=8), 0)
+    steps = range(-(-count // batches.size))
+    codes = in_order(lambda step: pack_signs(encoder.nets[CNN](batches.at(step)[0])), steps)
+    return np.vstack(list(progress(codes, "padding", len(steps))))[:count]
 
 
 def outputs_of(run: Run, photos: np.ndarray) -> np.ndarray:
@@ -95,7 +98,9 @@ def outputs_of(run: Run, photos: np.ndarray) -> np.ndarray:
 def exported(market: Path, run: Path, target: str, trained: dict[str, float]) -> Iterator[Target]:
     if not (model := run / f"{target}.reid").exists():
         command("export", run, "--target", target, "--out", model)
-    found = json.loads(command("evaluate", market, "--model", model, "--json"))
+    if not (figures := model.with_suffix(".json")).exists():
+        figures.write_text(command("evaluate", market, "--model", model, "--json"))
+    found = json.loads(figures.read_text())
     loss = max(trained[key] - found[key] for key in ("rank1", "map"))
     detail = ", ".join(f"{key} {found[key]:.4f}" for key in ("rank1", "map", "identified"))
     detail += f", strangers named {found['stranger_false_match']:.4f}"
