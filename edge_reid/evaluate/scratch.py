@@ -14,9 +14,11 @@ from edge_reid.features.photo import Photo
 from edge_reid.model.codes import Codes
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.threshold import Threshold
+from edge_reid.parallel import batches
 from edge_reid.search.matcher import Matcher
-from edge_reid.search.screening import conflict, is_findable
+from edge_reid.search.screening import conflicts, is_findable
 
+BATCH = 64  # photos that are held while they are checked
 NEVER = Threshold(base=1, growth=0, rival=0)
 
 
@@ -64,21 +66,32 @@ class ScratchGallery:
             codes = encoder.encode(photo)
             return photo, codes, not screen or is_findable(photo, codes, encoder, matcher.threshold)
 
-        accepted = np.zeros(len(samples), np.bool_)
-        for sample, (photo, codes, fit) in each_readable(encoded, samples, "enrolling", unreadable):
-            owner, row = self.owner_of.setdefault(sample.identity, len(self.owner_of)), matcher.rows
-            original = self.first_row.setdefault(images.digest(photo.pixels), row)
-            self.originals.append(original)
-            if screen and fit and original != row:  # a copy is taken only under the same name
-                fit = (
-                    bool(accepted[original]) and self.samples[original].identity == sample.identity
-                )
-            elif screen and fit:
-                fit = conflict(matcher, photo, owner, False, among=accepted[:row]) is None
-            accepted[row] = fit
-            self.add(codes, photo.stored_copy if encoder.has_local else b"", owner)
-            self.samples.append(sample)
-        self.accepted = accepted[: matcher.rows]
+        read = each_readable(encoded, samples, "enrolling", unreadable)
+        for batch in batches(read, BATCH):
+            fits = {}
+            for sample, (photo, codes, fit) in batch:
+                owner = self.owner_of.setdefault(sample.identity, len(self.owner_of))
+                row, digest = matcher.rows, images.digest(photo.pixels)
+                self.originals.append(self.first_row.setdefault(digest, row))
+                self.add(codes, photo.stored_copy if encoder.has_local else b"", owner)
+                self.samples.append(sample)
+                if fit:
+                    fits[row] = photo
+            self.accepted = np.pad(self.accepted, (0, len(batch)))
+            self.accepted[[*fits]] = True
+            if screen:
+                self._screen(fits)
+
+    def _screen(self, photos: dict[int, Photo]) -> None:
+        """Refuse the latest rows as `enroll` would, each by those accepted before it."""
+        accepted, owners = self.accepted, self.matcher.owners
+        novel = {row: photo for row, photo in photos.items() if self.originals[row] == row}
+        conflict_of = conflicts(self.matcher, novel, accepted)
+        for row in photos:
+            if (original := self.originals[row]) == row:
+                accepted[row] = conflict_of(row) is None
+            else:  # a copy is taken only under the same name
+                accepted[row] = accepted[original] and owners[original] == owners[row]
 
     def add(self, codes: Codes, stored_copy: bytes | int, owner: int) -> None:
         """In place of a picture, `stored_copy` may be the row that has it."""

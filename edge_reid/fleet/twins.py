@@ -64,9 +64,9 @@ def _twins(gallery: Gallery, store: Store, photo: int, others: np.ndarray) -> li
 def _search(number: int, photo: Photo, others: np.ndarray, mirror: Mirror) -> list[list[int]]:
     photos, matcher, pairs = np.array(mirror.photos), mirror.matcher, []
     among = np.isin(photos, others) & matcher.alive
-    for owner in matcher.owners[photos == number]:
+    for owner in matcher.owners[(photos == number) & matcher.alive]:
         while found := conflict(matcher, photo, owner, False, mirror.any_rotation, among):
-            theirs = matcher.owners == found.owner
+            theirs = (matcher.owners == found.owner) & matcher.alive
             pairs.append([number, int(photos[theirs][0])])
             among &= ~theirs
     return pairs

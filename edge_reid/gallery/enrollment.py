@@ -1,6 +1,7 @@
 """Photos on their way into a gallery: encoded apart from it, then checked and stored."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from edge_reid.gallery.store import Store
 from edge_reid.model.codes import Codes
 from edge_reid.model.file import Model
 from edge_reid.names import checked_name
-from edge_reid.search.screening import conflict, is_findable
+from edge_reid.search.screening import Conflict, conflict, conflicts, is_findable
 
 NO_IDENTITY = -1
+ANYWAY = "--force enrols it anyway"
 
 
 @dataclass(frozen=True)
@@ -58,54 +60,95 @@ def obstacle(mirror: Mirror, item: Prepared, force: bool, newcomers: set[int]) -
 
     `newcomers` are the identities that this command made; their photos may show any face.
     """
-    store = mirror.store
+    if result := _on_record(mirror.store, item, force):
+        return result
+    called = mirror.store.called(item.name)
+    owner = called[0][0] if called else NO_IDENTITY
+    established = bool(called) and owner not in newcomers
+    found = not force and conflict(
+        mirror.matcher, item.photo, owner, established, mirror.any_rotation
+    )
+    return _contradicted(mirror.store, item, found) if found else None
+
+
+def admit(
+    mirror: Mirror,
+    store: Store,
+    batch: Sequence[Prepared | Enrollment],
+    force: bool,
+    newcomers: set[int],
+    threads: int,
+) -> list[Enrollment]:
+    """Store each photo that meets no `obstacle`, among the gallery and the photos before it.
+
+    `store` is in a transaction, on another connection than the mirror's, which the searches share.
+    """
+    results = {at: item for at, item in enumerate(batch) if isinstance(item, Enrollment)}
+    proposed: dict[int, tuple[int, Prepared]] = {}  # by row, with its place in the batch
+    for at, item in enumerate(batch):
+        if isinstance(item, Enrollment):
+            continue
+        if result := _on_record(store, item, force):
+            results[at] = result
+            continue
+        if item.model is not mirror.model:  # a rebuild has just ended
+            item = replace(item, codes=mirror.model.encoder.encode(item.photo))
+        rounded = Codes.from_bytes(item.codes.to_bytes())  # as any other reader sees them
+        proposed[mirror.propose(rounded, item.jpeg, _identity(store, item, newcomers))] = at, item
+
+    matcher, photos = mirror.matcher, {row: item.photo for row, (_, item) in proposed.items()}
+    owners = {int(matcher.owners[row]) for row in proposed}
+    conflict_of = not force and conflicts(
+        matcher, photos, matcher.alive, owners - newcomers, mirror.any_rotation, threads
+    )
+    for row, (at, item) in proposed.items():
+        result = _on_record(store, item, force)  # the batch may hold a photo twice
+        if result is None and conflict_of and (found := conflict_of(row)):
+            result = _contradicted(store, item, found)
+        mirror.settle(None if result else write(store, item, newcomers))
+        results[at] = result or Enrollment(item.name, added=True)
+    store.drop_if_empty(owners & newcomers)
+    return [results[at] for at in range(len(batch))]
+
+
+def write(store: Store, item: Prepared, newcomers: set[int]) -> int:
+    """Within a transaction. Returns the photo's number."""
+    photo = store.add_photo(_identity(store, item, newcomers), item.digest, item.jpeg)
+    store.add_codes(photo, store.settings()[0], item.codes.to_bytes())
+    return photo
+
+
+def _identity(store: Store, item: Prepared, newcomers: set[int]) -> int:
+    if called := store.called(item.name):
+        return called[0][0]
+    newcomers.add(identity := store.add_identity(item.name))
+    return identity
+
+
+def _on_record(store: Store, item: Prepared, force: bool) -> Enrollment | None:
+    """The obstacles that take no search."""
     called = [number for number, _ in store.called(item.name)]
     holders = store.identities_with(item.digest)
     if holders.intersection(called):
         return Enrollment(item.name)
     try:
-        identity = store.existing(item.name)[0] if called else None
+        if called:
+            store.existing(item.name)
     except GalleryError as error:  # the name is ambiguous
-        return Enrollment(item.name, error=EnrollmentRefusedError(str(error)))
-    if not force and (reason := _objection(mirror, item, identity, holders, newcomers)):
-        return Enrollment(item.name, error=EnrollmentRefusedError(reason))
+        return _refused(item, str(error))
+    if holders and not force:
+        other = store.name(min(holders))
+        return _refused(item, f"this very photo is already enrolled as {other!r}; {ANYWAY}")
     return None
 
 
-def admit(mirror: Mirror, item: Prepared, force: bool, newcomers: set[int]) -> Enrollment:
-    """Store a photo, within a transaction, unless there is an obstacle."""
-    if result := obstacle(mirror, item, force, newcomers):
-        return result
-    same_model = item.model is mirror.model  # unless a rebuild has just ended
-    blob = (item.codes if same_model else mirror.model.encoder.encode(item.photo)).to_bytes()
-    photo, identity = write(mirror.store, item, blob, newcomers)
-    mirror.add(photo, identity, Codes.from_bytes(blob))  # rounded as any other reader sees them
-    return Enrollment(item.name, added=True)
-
-
-def write(store: Store, item: Prepared, codes: bytes, newcomers: set[int]) -> tuple[int, int]:
-    """Within a transaction. Returns the numbers of the photo and its identity."""
-    if called := store.called(item.name):
-        identity = called[0][0]
-    else:
-        newcomers.add(identity := store.add_identity(item.name))
-    photo = store.add_photo(identity, item.digest, item.jpeg)
-    store.add_codes(photo, store.settings()[0], codes)
-    return photo, identity
-
-
-def _objection(
-    mirror: Mirror, item: Prepared, identity: int | None, holders: set[int], newcomers: set[int]
-) -> str | None:
-    if holders:
-        other = mirror.store.name(min(holders))
-        return f"this very photo is already enrolled as {other!r}; --force enrols it anyway"
-    established = identity is not None and identity not in newcomers
-    owner = NO_IDENTITY if identity is None else identity
-    found = conflict(mirror.matcher, item.photo, owner, established, mirror.any_rotation)
-    if found is None:
-        return None
-    name = mirror.store.name(found.owner)
+def _contradicted(store: Store, item: Prepared, found: Conflict) -> Enrollment:
+    name = store.name(found.owner)
     if found.kind == "enrolled":
-        return f"this object is already enrolled as {name!r}; --force enrols it anyway"
-    return f"{name!r} is a different object; if this is another face of it, use --force"
+        return _refused(item, f"this object is already enrolled as {name!r}; {ANYWAY}")
+    reason = f"{name!r} is a different object; if this is another face of it, use --force"
+    return _refused(item, reason)
+
+
+def _refused(item: Prepared, reason: str) -> Enrollment:
+    return Enrollment(item.name, error=EnrollmentRefusedError(reason))

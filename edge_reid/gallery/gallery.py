@@ -162,13 +162,10 @@ class Gallery:
             if len(batch) == 1 and (result := self._enroll_aside(batch[0], force, newcomers)):
                 yield result
                 continue
-            with self._changing(), self._store.database.transaction():
+            with self._changing(), self._writing() as store:
                 mirror = self._caught_up()  # now that no other process can write
-                results = [
-                    admit(mirror, item, force, newcomers) if isinstance(item, Prepared) else item
-                    for item in batch
-                ]
-                mirror.change = self._store.ledger.last_change()
+                results = admit(mirror, store, batch, force, newcomers, threads)
+                mirror.committed(store.ledger.last_change())
             yield from results
 
     def remove(self, *identities: Reference) -> None:
@@ -225,10 +222,9 @@ class Gallery:
         with suppress(GoneError):
             if not isinstance(cleared := self.read(checked), Change):
                 return cleared
-            # On a connection of its own, so that no match waits for the disk.
-            with closing(Store(self.location)) as store, store.database.transaction():
+            with self._writing() as store:
                 if store.ledger.last_change() == cleared:
-                    write(store, item, item.codes.to_bytes(), newcomers)
+                    write(store, item, newcomers)
                     return Enrollment(item.name, added=True)
         return None
 
@@ -290,6 +286,12 @@ class Gallery:
             except BaseException:
                 self._mirror = None  # it may be half changed, or hold what was rolled back
                 raise
+
+    @contextmanager
+    def _writing(self) -> Iterator[Store]:
+        """A transaction on a connection of its own, so that searches can read meanwhile."""
+        with closing(Store(self.location)) as store, store.database.transaction():
+            yield store
 
     def _caught_up(self) -> Mirror:
         if self._mirror is None or not self._mirror.catch_up():

@@ -29,6 +29,7 @@ class Mirror:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self._pending: dict[int, tuple[Codes, bytes]] = {}  # by row: what is not committed yet
         with store.database.snapshot():
             self.model_number, self.any_rotation = store.settings()
             self.model = current_model(store)
@@ -39,13 +40,13 @@ class Mirror:
 
     @property
     def is_full(self) -> bool:
-        return len(self.photos) == MAX_ROWS
+        return self.matcher.rows == MAX_ROWS
 
     def codes(self, row: int) -> Codes:
-        return self._codes_of(self.photos[row])
+        return self._pending[row][0] if row in self._pending else self._codes_of(self.photos[row])
 
     def stored_copy(self, row: int) -> bytes:
-        return self.store.jpeg(self.photos[row])
+        return self._pending[row][1] if row in self._pending else self.store.jpeg(self.photos[row])
 
     def catch_up(self) -> bool:
         """Apply the changes since the last call. False if that takes a new mirror instead."""
@@ -62,17 +63,27 @@ class Mirror:
                 gone = ~np.isin(self.matcher.owners, self.store.identity_numbers())
                 self.matcher.remove(np.flatnonzero(gone))
                 self.holds_removed = True
-            for photo, identity in self.store.photos_after(self.photos[-1] if self.photos else 0):
-                self.add(photo, identity, self._codes_of(photo))
+            for photo, identity in self.store.photos_after(self._last_photo):
+                self._add(self._codes_of(photo), identity)
+                self.settle(photo)
             self.change, self.any_rotation = last, self.store.settings()[1]
         return True
 
-    def add(self, photo: int, identity: int, codes: Codes) -> None:
-        if self.is_full:
-            raise GalleryError(f"a gallery holds at most {MAX_ROWS:,} photos")
-        self.matcher.add(codes, identity)
-        self.photos.append(photo)
-        self.unsaved += 1
+    def propose(self, codes: Codes, jpeg: bytes, identity: int) -> int:
+        """Add a row that the store lacks as yet. Each is then settled, in order."""
+        self._pending[row := self._add(codes, identity)] = codes, jpeg
+        return row
+
+    def settle(self, photo: int | None) -> None:
+        """Give the next row its photo, or without one remove it."""
+        if photo is None:
+            self.matcher.remove(np.array([len(self.photos)]))
+        self.photos.append(photo or self._last_photo)
+        self.unsaved += photo is not None
+
+    def committed(self, change: Change) -> None:
+        """The store holds the settled rows, as of this change."""
+        self.change, self._pending = change, {}
 
     def save_if_due(self) -> None:
         gallery = self.store.database.location
@@ -88,9 +99,18 @@ class Mirror:
             ):  # while it was written
                 snapshot.discard(gallery)
 
+    @property
+    def _last_photo(self) -> int:
+        return self.photos[-1] if self.photos else 0
+
+    def _add(self, codes: Codes, identity: int) -> int:
+        if self.is_full:
+            raise GalleryError(f"a gallery holds at most {MAX_ROWS:,} photos")
+        return self.matcher.add(codes, identity)
+
     def _follow_merges(self) -> None:
         photos, owners = np.array(self.store.owners(), np.int64).reshape(-1, 2).T
-        _, rows, found = np.intersect1d(np.array(self.photos), photos, True, return_indices=True)
+        _, rows, found = np.intersect1d(np.array(self.photos), photos, return_indices=True)
         self.matcher.owners[rows] = owners[found]
 
     def _codes_of(self, photo: int) -> Codes:
@@ -101,7 +121,7 @@ class Mirror:
 
     def _start_empty(self) -> None:
         self.matcher = Matcher(self.model.encoder, self.model.manifest.threshold, self)
-        self.photos = array("q")  # the number of each row's photo, rising
+        self.photos = array("q")  # each row's photo; a refused row repeats the number before it
         self.change, self.unsaved = Change(0, b""), 0
         self.holds_removed = True  # an index file that could not be used may hold anything
 

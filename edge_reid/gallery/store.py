@@ -163,6 +163,13 @@ class Store:
         sql = "INSERT INTO identities (id, name) VALUES (?, ?)"
         return self.database.insert(sql, identity_id or new_id(), name)
 
+    def drop_if_empty(self, identities: Iterable[int]) -> None:
+        """For new ones whose photos were all refused."""
+        sql = """DELETE FROM identities WHERE number = ?
+            AND NOT EXISTS (SELECT 1 FROM photos WHERE identity = identities.number)"""
+        for identity in identities:
+            self.database.rows(sql, identity)
+
     def add_photo(
         self, identity: int, digest: bytes, jpeg: bytes, received_id: bytes | None = None
     ) -> int:

@@ -1,5 +1,6 @@
 """Would enrolling this photo harm the gallery?"""
 
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +13,7 @@ from edge_reid.model.codes import Codes
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.members import JUDGE
 from edge_reid.model.threshold import Threshold
+from edge_reid.parallel import in_order
 from edge_reid.search.matcher import Matcher
 from edge_reid.search.verify import compare
 
@@ -64,3 +66,32 @@ def conflict(
         if found.owner is None:
             return Conflict("different", owner)
     return None
+
+
+def conflicts(
+    matcher: Matcher,
+    photos: Mapping[int, Photo],
+    accepted: np.ndarray,
+    established: Container[int] = (),
+    any_rotation: bool = False,
+    threads: int | None = None,
+) -> Callable[[int], Conflict | None]:
+    """`conflict` for rows that are added already, each with the `accepted` rows before it.
+
+    All are searched at once, on several threads. Ask for the rows in order, and clear in `accepted`
+    each that you refuse: a later verdict that may have rested on it is then made again.
+    """
+    owners, assumed = matcher.owners, accepted.copy()
+
+    def search(row: int) -> Conflict | None:
+        owner, earlier = int(owners[row]), accepted.copy()
+        earlier[row:] = False
+        return conflict(matcher, photos[row], owner, owner in established, any_rotation, earlier)
+
+    found = dict(zip(photos, in_order(search, photos, threads), strict=True))
+
+    def verdict(row: int) -> Conflict | None:
+        involved = [owners[row], *([known.owner] if (known := found[row]) else [])]
+        return search(row) if np.isin(owners[assumed & ~accepted], involved).any() else known
+
+    return verdict

@@ -47,6 +47,26 @@ def test_one_call_may_give_a_new_name_several_faces_but_no_object_two_names(gall
     assert [result.error is not None for result in results] == [False, False, True, False]
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize(
+    ("given", "added"),
+    [
+        ([("a", 4, 0), ("b", 0, 1), ("a", 5, 0), ("c", 6, 0)], [True, False, True, True]),
+        ([("a", 4, 0), ("b", 5, 0), ("c", 4, 1)], [True, True, False]),
+        ([("block-0", 4, 0), ("a", 4, 1), ("block-1", 1, 1)], [False, True, True]),
+    ],
+    ids=["a twin in the gallery", "twins in the batch", "a twin of a refused photo"],
+)
+def test_a_batch_fares_alike_on_any_number_of_threads(gallery, photo, given, added, threads):
+    pairs = [(name, photo(*view)) for name, *view in given]
+    assert [each.added for each in gallery.enroll_many(pairs, threads=threads)] == added
+    assert (sum(gallery.identities().values()), gallery.check()) == (4 + sum(added), [])
+    gallery.merge("block-3", "block-2")
+    gallery.enroll("later", photo(7))
+    names = [gallery.match(photo(block, 2)).identity for block in (0, 3, 4, 7)]
+    assert names == ["block-0", "block-2", "a", "later"]
+
+
 @pytest.mark.parametrize("force", [False, True])
 def test_the_same_photo_again_changes_nothing(blocks, photo, force):
     before = blocks.read_bytes()
