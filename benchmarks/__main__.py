@@ -13,7 +13,7 @@ SUITES = (
     "kernels", "training", "profiling", "surfaces", "speed", "safety", "real", "watch", "serve",
     "faults",
 )  # fmt: skip
-SLOW = ("scale", "fleet", "people", "width", "installs")  # these run only when named
+SLOW = ("scale", "fleet", "people", "width", "installs", "chart")  # these run only when named
 
 
 def main() -> None:

@@ -1,12 +1,12 @@
 """Time and memory among 10,000 gate blocks, on one thread, beside the SIFT and ORB peers."""
 
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -14,21 +14,14 @@ from typing import Any
 import cv2
 
 from benchmarks.peers import Peer
-from benchmarks.sources import Sources, enrol
+from benchmarks.sources import FIRST_ENROLLED, Sources, enrol
 from benchmarks.targets import Target
+from benchmarks.timing import measured
 from edge_reid import Gallery
 from edge_reid.parallel import batches
 
 SIZE, QUERIES, PROCESSES = 10_000, 1_000, 7
 TURN = 25  # photos in a row for one matcher
-
-# A forked child starts with its parent's peak memory, so a small process starts and measures it.
-MEASURE = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 @dataclass(frozen=True)
@@ -90,19 +83,26 @@ def run(sources: Sources) -> Iterator[Target]:
     )
 
 
-def race(sources: Sources, path: Path, with_peers: bool = True) -> list[Times]:
-    """Ours, then the peers. They take turns, so that a busy moment slows them all alike."""
+def race(sources: Sources, *paths: Path, with_peers: bool = True) -> list[Times]:
+    """Our galleries, then the peers. They take turns, so that a busy moment slows all alike."""
     cv2.setNumThreads(1)
     peers = built_peers(sources) if with_peers else []
-    with Gallery(path, create=False) as gallery:
-        matchers = [gallery.match, *(peer.match for peer in peers)]
+    with ExitStack() as stack:
+        ours = [stack.enter_context(Gallery(path, create=False)) for path in paths]
+        matchers = [*(partial(_answer, each) for each in ours), *(peer.match for peer in peers)]
         known, strangers = (in_turns(matchers, photos) for photos in queries(sources))
-    times = [Times("edge-reid", known[0].ms, strangers[0].ms)]
-    for peer, own, foreign in zip(peers, known[1:], strangers[1:], strict=True):
+    names, times = ["edge-reid"] * len(ours) + [peer.kind.upper() for peer in peers], []
+    for name, own, foreign in zip(names, known, strangers, strict=True):
         bar = max(score for _, score in foreign.answers)
         right = sum(row == n and score > bar for n, (row, score) in enumerate(own.answers))
-        times.append(Times(peer.kind.upper(), own.ms, foreign.ms, right / len(own.answers)))
+        times.append(Times(name, own.ms, foreign.ms, right / len(own.answers)))
     return times
+
+
+def _answer(gallery: Gallery, photo: Path) -> tuple[int | None, float]:
+    """As a peer gives it, but at the model's own threshold."""
+    found = gallery.match(photo)
+    return (int(found.identity) - FIRST_ENROLLED, found.score) if found.identity else (None, 0.0)
 
 
 @cache
@@ -130,8 +130,6 @@ def in_turns(matchers: Sequence[Callable[[Path], Any]], photos: Sequence[Path]) 
 
 
 def process(gallery: Path, photos: Path) -> tuple[float, float]:
-    """The seconds and peak megabytes of one `edge-reid match`, on Linux."""
-    match = [sys.executable, "-m", "edge_reid", "match", gallery, photos]
-    output = subprocess.check_output([sys.executable, "-c", MEASURE, *match], text=True)
-    seconds, kibibytes = map(float, output.split())
-    return seconds, kibibytes * 1024 / 1e6
+    """The seconds and peak megabytes of one `edge-reid match`."""
+    cost = measured("match", gallery, photos)
+    return cost.seconds, cost.megabytes
