@@ -15,6 +15,7 @@ from benchmarks.targets import Target
 from benchmarks.timing import best_seconds
 from edge_reid.data.layouts import Dataset, read_dataset
 from edge_reid.evaluate.protocol import Masks, Trial, make_trial
+from edge_reid.evaluate.scratch import code_matcher
 from edge_reid.features.photo import Photo
 from edge_reid.files import staged
 from edge_reid.model.codes import pack_signs
@@ -55,6 +56,8 @@ def run(sources: Sources) -> Iterator[Target]:
         detail = f"the baseline has {baseline[key]:.4f}"
         yield Target(f"{title} above the IDE baseline", hamming - baseline[key], 0, detail=detail)
         yield Target(f"{title} lost against Euclidean", euclidean - hamming, 0.005, True)
+    for name in ("ensemble", "edge"):
+        yield naming(name, runs[name], trial, pack_signs(outputs[name]))
     macs = {name: cost(each.manifest.members[0].heads)[0] for name, each in runs.items()}
     yield Target("FLOPs against the baseline", macs["ensemble"] / macs["baseline"], 1.02, True)
 
@@ -80,6 +83,24 @@ def tested(run: Run, trial: Trial, folder: Path) -> np.ndarray:
     return kept(folder / "outputs.npy", lambda: outputs_of(run, features_of(member, samples)))
 
 
+def naming(name: str, run: Run, trial: Trial, codes: np.ndarray) -> Target:
+    """Each query asks again as a stranger. The threshold's constants saw only even identities."""
+    queries, gallery = np.split(codes, [len(trial.queries)])
+    owners = np.array([int(sample.identity) for sample in trial.gallery])
+    matcher = code_matcher(run.encoder(), gallery, owners, run.manifest.threshold)
+    masks, odd, answers = Masks(trial.gallery), owners % 2 == 1, []
+    for sample, query in zip(trial.queries, queries, strict=True):
+        if (identity := int(sample.identity)) % 2:
+            own, ignored = masks.of(sample)
+            known, stranger = (
+                matcher.match_code(query, among=odd & ~hidden).owner for hidden in (ignored, own)
+            )
+            answers.append((known == identity, known not in (identity, None), stranger is not None))
+    right, wrong, fooled = np.sum(answers, axis=0)
+    detail = f"of {len(answers):,} queries, {right} named, {wrong} misnamed, {fooled} as strangers"
+    return Target(f"{name}, false match", max(wrong, fooled) / len(answers), 0.001, True, detail)
+
+
 def padding(path: Path, dataset: Dataset, count: int) -> np.ndarray:
     """The codes of augmented training photos, by an export, which is faster than torch."""
     encoder = load_model(path).encoder
@@ -102,8 +123,7 @@ def exported(market: Path, run: Path, target: str, trained: dict[str, float]) ->
         figures.write_text(command("evaluate", market, "--model", model, "--json"))
     found = json.loads(figures.read_text())
     loss = max(trained[key] - found[key] for key in ("rank1", "map"))
-    detail = ", ".join(f"{key} {found[key]:.4f}" for key in ("rank1", "map", "identified"))
-    detail += f", strangers named {found['stranger_false_match']:.4f}"
+    detail = ", ".join(f"{key} {found[key]:.4f}" for key in ("rank1", "map"))
     yield Target(f"{run.name} loses in int8 {target}", loss, 0.01, True, detail)
 
 

@@ -23,6 +23,9 @@ TAIL = 0.02  # the highest of strangers' scores, which show look-alikes that the
 HEAVY_TAIL = 5  # a wide spread means few independent features, and tails like Student's t
 DOUBT = 3  # a spread measured on n identities is widened by this / (n - 1)
 FIT_NOISE = DOUBT / 10  # likewise, as a share of the threshold: little of what DOUBT adds
+# People in the same clothes are too rare for a `cnn`'s few held-out identities to show. Among the
+# even test identities of Market-1501, this takes the strangers named from 0.7% to about 0.1%.
+DRESSED_ALIKE = 1.1
 GLOBAL_RIVAL = 0.9  # global scores are crowded, and a runner-up is usually not far behind
 
 # Held-out objects cannot show what a new mark will do, so `local` never goes below the score that
@@ -85,6 +88,7 @@ def global_threshold(matcher: Matcher) -> Threshold:
     )
     spread *= 1 + HEAVY_TAIL * spread**2
     spread *= 1 + DOUBT / (len(np.unique(matcher.owners)) - 1)
+    spread *= DRESSED_ALIKE if matcher.encoder.has_heads else 1
     base, tenfold = (
         math.tanh(mean - spread * BELL.inv_cdf(STRANGERS_NAMED / photos))
         for photos in (SMALLEST_GALLERY, 10 * SMALLEST_GALLERY)
