@@ -20,12 +20,10 @@ ENOUGH_IDENTITIES = 40  # with fewer, the threshold is stricter, and users are t
 STRANGERS_NAMED = 5e-4  # the aim: half of the 0.1% that is promised
 BELL = NormalDist()
 TAIL = 0.02  # the highest of strangers' scores, which show look-alikes that the spread would hide
+RAREST = 1e-4  # the same for a `cnn`: people in like clothes are few, and lie far beyond the bell
 HEAVY_TAIL = 5  # a wide spread means few independent features, and tails like Student's t
 DOUBT = 3  # a spread measured on n identities is widened by this / (n - 1)
 FIT_NOISE = DOUBT / 10  # likewise, as a share of the threshold: little of what DOUBT adds
-# People in the same clothes are too rare for a `cnn`'s few held-out identities to show. Among the
-# even test identities of Market-1501, this takes the strangers named from 0.7% to about 0.1%.
-DRESSED_ALIKE = 1.1
 GLOBAL_RIVAL = 0.9  # global scores are crowded, and a runner-up is usually not far behind
 
 # Held-out objects cannot show what a new mark will do, so `local` never goes below the score that
@@ -80,15 +78,20 @@ def global_threshold(matcher: Matcher) -> Threshold:
     share = counts / counts.sum()
     scores = np.arctanh(np.linspace(1, -1, bits + 1).clip(-0.999, 0.999))  # by distance
     mean = max(float(share @ scores), 0)
-    in_tail = np.diff(np.minimum(share.cumsum(), TAIL), prepend=0)
+
+    def implied_by(tail: float) -> float:
+        in_tail = np.diff(np.minimum(share.cumsum(), tail), prepend=0)
+        return float(in_tail @ (scores - mean)) / BELL.pdf(BELL.inv_cdf(tail))
+
     spread = max(
         math.sqrt(share @ (scores - mean) ** 2),
-        float(in_tail @ (scores - mean)) / BELL.pdf(BELL.inv_cdf(TAIL)),  # what the tail implies
+        implied_by(TAIL),
         bits**-0.5,  # at least that of coin tosses
     )
     spread *= 1 + HEAVY_TAIL * spread**2
     spread *= 1 + DOUBT / (len(np.unique(matcher.owners)) - 1)
-    spread *= DRESSED_ALIKE if matcher.encoder.has_heads else 1
+    if matcher.encoder.has_heads:
+        spread = max(spread, implied_by(RAREST))
     base, tenfold = (
         math.tanh(mean - spread * BELL.inv_cdf(STRANGERS_NAMED / photos))
         for photos in (SMALLEST_GALLERY, 10 * SMALLEST_GALLERY)

@@ -6,11 +6,16 @@ import pytest
 from edge_reid.data.layouts import read_identity_folders
 from edge_reid.data.samples import Sample
 from edge_reid.data.simulate import simulate
-from edge_reid.evaluate.calibration import calibrate, refit, scarcity_note
+from edge_reid.evaluate.calibration import calibrate, global_threshold, refit, scarcity_note
 from edge_reid.evaluate.protocol import Trial
 from edge_reid.evaluate.scoring import score
+from edge_reid.evaluate.scratch import code_matcher
 from edge_reid.features.photo import Photo
+from edge_reid.model.codes import pack_signs
+from edge_reid.model.encoder import Encoder
 from edge_reid.model.file import load_model
+from edge_reid.model.heads import Head
+from edge_reid.model.members import Member
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +76,13 @@ def test_a_refit_follows_a_real_change_and_not_noise(windows, blocks):
 def test_users_are_told_when_identities_are_scarce(blocks):
     assert "Only 39 identities" in scarcity_note(blocks[:78])
     assert scarcity_note(blocks[:80]) is None
+
+
+def test_one_pair_of_people_dressed_alike_raises_the_threshold_of_a_cnn_above_them():
+    rng, owners = np.random.default_rng(0), np.arange(60).repeat(4)
+    outputs = rng.normal(size=(60, 2048))[owners] + rng.normal(0, 0.5, (240, 2048))
+    outputs[4:8] += outputs[:4]
+    encoder = Encoder([Member("cnn", "128x64", 2048, heads=(Head(1, 0, 0, 0, 0),))], {})
+    alike = (np.sign(outputs[:4]) @ np.sign(outputs[4:8]).T).max() / 2048
+    threshold = global_threshold(code_matcher(encoder, pack_signs(outputs), owners))
+    assert alike < threshold.base < 0.65  # which two photos of one person exceed
