@@ -8,7 +8,8 @@ here=$(dirname "$(realpath "$0")")
 root=$(realpath -m "$1")
 python=${PYTHON:-python3}  # any with pip
 
-mapfile -t wanted < <(sed -n '/^dependencies/,/^]/s/^ *"\([^"]*\)".*/\1/p' "$here/../pyproject.toml")
+# Not those for some versions of Python only, which pip would judge by its own.
+mapfile -t wanted < <(sed -n '/^dependencies/,/^]/s/^ *"\([^";]*\)".*/\1/p' "$here/../pyproject.toml")
 wanted+=(ai-edge-litert)
 
 mkdir -p "$root"

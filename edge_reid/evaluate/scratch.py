@@ -14,11 +14,11 @@ from edge_reid.features.photo import Photo
 from edge_reid.model.codes import Codes
 from edge_reid.model.encoder import Encoder
 from edge_reid.model.threshold import Threshold
-from edge_reid.parallel import batches
+from edge_reid.parallel import batches, cores
 from edge_reid.search.matcher import Matcher
 from edge_reid.search.screening import conflicts, is_findable
 
-BATCH = 64  # photos that are held while they are checked
+BATCH = 16  # photos for each core, which are held while they are checked
 NEVER = Threshold(base=1, growth=0, rival=0)
 
 
@@ -67,7 +67,7 @@ class ScratchGallery:
             return photo, codes, not screen or is_findable(photo, codes, encoder, matcher.threshold)
 
         read = each_readable(encoded, samples, "enrolling", unreadable)
-        for batch in batches(read, BATCH):
+        for batch in batches(read, BATCH * cores()):
             fits = {}
             for sample, (photo, codes, fit) in batch:
                 owner = self.owner_of.setdefault(sample.identity, len(self.owner_of))

@@ -98,7 +98,8 @@ def test_by_default_an_unreadable_photo_stops_the_trial(scored, views, tmp_path)
         scored(views([0], 0), (Sample(tmp_path / "missing.jpg", "0"),))
 
 
-def test_the_distances_of_all_queries_are_never_held_at_once(model, tmp_path):
+def test_the_distances_of_all_queries_are_never_held_at_once(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0}, raising=False)  # each holds photos
     encoder, rng = model.encoder.subset(["brightness"]), np.random.default_rng(0)
     samples = [Sample(tmp_path / f"{n}.bmp", str(n // 2)) for n in range(1500)]
     for sample in samples:
